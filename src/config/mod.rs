@@ -1,0 +1,26 @@
+//! The `DeploymentSafeguards` resource: as users write it ([`Spec`]) and as the engine consults it ([`Policy`]).
+
+mod exemption;
+mod image_patterns;
+mod levels;
+mod name_patterns;
+mod policy;
+mod sender;
+mod spec;
+
+pub use exemption::{Exemption, Expiry, Target};
+pub use levels::{FailurePolicy, Level, Mode, PssLevel, PssVersion, RuleLevel};
+pub use name_patterns::is_glob;
+pub use policy::Policy;
+pub use sender::Sender;
+pub use spec::{ConfigError, Fields, Spec};
+
+pub const GROUP: &str = "kubectl-safeguards.dev";
+pub const API_VERSION: &str = "kubectl-safeguards.dev/v1";
+pub const KIND: &str = "DeploymentSafeguards";
+/// The resource is a singleton.
+pub const NAME: &str = "default";
+/// Where the webhook runs.
+pub const NAMESPACE: &str = "safeguards-system";
+/// No configuration can bring these under the safeguards: a cluster must always be able to repair itself.
+pub const ALWAYS_EXCLUDED: [&str; 4] = ["kube-system", "kube-public", "kube-node-lease", NAMESPACE];

@@ -1,0 +1,159 @@
+//! The one place where verdicts are made. It does no I/O: all that it knows comes in through [`Context`].
+
+mod origin;
+#[cfg(test)]
+mod tests;
+mod update;
+
+use bumpalo::Bump;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use self::origin::Origin;
+use crate::config::{Policy, PssLevel, RuleLevel, Sender, Target};
+use crate::model::edit::{self, Edit, Operation};
+use crate::model::facts::Facts;
+use crate::model::finding::{Action, ContainerRef, Finding};
+use crate::model::node::Node;
+use crate::model::object::Object;
+use crate::model::rule::{Explanation, Rule};
+use crate::model::view::Shaped;
+use crate::mutators::{self, Mutation, Notice};
+use crate::pod_security;
+use crate::safeguards::{self, Input};
+
+#[derive(Clone, Copy)]
+pub struct Request<'r, 'a> {
+    pub object: &'r Object<'a>,
+    /// The stored object, on an update.
+    pub old: Option<&'r Object<'a>>,
+    /// "" for a cluster-scoped object.
+    pub namespace: &'r str,
+    pub sender: Sender,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub policy: &'a Policy,
+    pub facts: &'a Facts,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Denied,
+    Warned,
+    Allowed,
+    Excluded,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        ["denied", "warned", "allowed", "excluded"][self as usize]
+    }
+
+    pub fn of(actions: impl Iterator<Item = Action>) -> Self {
+        match actions.min() {
+            Some(Action::Deny) => Self::Denied,
+            Some(Action::Warn) => Self::Warned,
+            _ => Self::Allowed,
+        }
+    }
+}
+
+/// What the cluster would do with a request.
+#[derive(Debug)]
+pub struct Evaluation<'a> {
+    pub verdict: Verdict,
+    /// Those left after mutation.
+    pub findings: Vec<Finding<'a>>,
+    pub notices: Vec<Notice>,
+    pub edits: Vec<Edit<'a>>,
+    pub patch: Vec<Operation<'a>>,
+    /// The object as it would be stored.
+    pub mutated: Node<'a>,
+}
+
+/// Mutates, then validates the result: the API server's two calls to the webhook, in one.
+pub fn evaluate<'a>(request: Request<'_, 'a>, context: Context<'a>, arena: &'a Bump) -> Shaped<Evaluation<'a>> {
+    let Mutation { edits, notices } = mutate(request, context, arena);
+    let object = request.object;
+    let (mutated, patch, findings) = if edits.is_empty() {
+        (object.node, Vec::new(), validate(request, context))
+    } else {
+        let (mutated, patch) = edit::apply(arena, object.node, &edits);
+        let object = Object::read_as(mutated, object.api_version, object.kind_name, &context.policy.custom_kinds)?;
+        (mutated, patch, validate(Request { object: &object, ..request }, context))
+    };
+    let verdict = match context.policy.excludes(request.namespace) {
+        true => Verdict::Excluded,
+        false => Verdict::of(findings.iter().map(|finding| finding.action)),
+    };
+    Ok(Evaluation { verdict, findings, notices, edits, patch, mutated })
+}
+
+pub fn mutate<'a>(request: Request<'_, 'a>, context: Context, arena: &'a Bump) -> Mutation<'a> {
+    let is_mutable = context.policy.ceiling(request.namespace) == RuleLevel::Enforce
+        && Origin::of(request).may_be_mutated(request.object)
+        && !update::keeps_pod_spec(request);
+    if !is_mutable {
+        return Mutation::default();
+    }
+    let is_enforced = |rule: Rule, container: Option<ContainerRef<'a>>| {
+        context.policy.rule_level(rule) == RuleLevel::Enforce && !is_exempt(rule, container, request, context)
+    };
+    mutators::run(&input(request, context), &is_enforced, arena)
+}
+
+pub fn validate<'a>(request: Request<'_, 'a>, context: Context) -> Vec<Finding<'a>> {
+    let (policy, origin) = (context.policy, Origin::of(request));
+    let ceiling = policy.ceiling(request.namespace);
+    if ceiling == RuleLevel::Disabled || !request.object.kind.is_judged() {
+        return Vec::new();
+    }
+    let level = |rule: Rule| policy.rule_level(rule).min(ceiling).min(origin.ceiling(rule));
+    let is_wanted = |rule: Rule| level(rule) != RuleLevel::Disabled;
+    let mut findings = find(&input(request, context), is_wanted);
+    for finding in &mut findings {
+        if is_exempt(finding.rule, finding.container, request, context) {
+            finding.action = Action::Exempt;
+        } else if level(finding.rule) == RuleLevel::Warn {
+            finding.action = Action::Warn;
+        }
+    }
+    if let Some(old) = request.old {
+        let stored_findings = || find(&input(Request { object: old, ..request }, context), is_wanted);
+        update::forgive(request.object, old, policy, stored_findings, &mut findings);
+    }
+    findings
+}
+
+pub fn explanation(rule: Rule) -> &'static Explanation {
+    match (rule as usize).checked_sub(safeguards::ALL.len()) {
+        Some(index) => &pod_security::ALL[index].explanation,
+        None => &safeguards::ALL[rule as usize].explanation,
+    }
+}
+
+fn input<'i, 'a>(request: Request<'i, 'a>, context: Context<'i>) -> Input<'i, 'a> {
+    let Request { object, old, namespace, sender } = request;
+    Input { object, old, namespace, sender, policy: context.policy, facts: context.facts }
+}
+
+fn find<'a>(input: &Input<'_, 'a>, is_wanted: impl Fn(Rule) -> bool) -> Vec<Finding<'a>> {
+    let mut findings = Vec::new();
+    for safeguard in safeguards::ALL.iter().filter(|safeguard| is_wanted(safeguard.explanation.rule)) {
+        (safeguard.check)(input, &mut findings);
+    }
+    let (level, version) = (input.policy.spec.pss_level(), input.policy.spec.pod_security_standards_version);
+    if let Some(pod) = input.object.pod().filter(|_| level != PssLevel::Privileged) {
+        pod_security::check(&pod_security::Scope { pod, level, version }, is_wanted, &mut findings);
+    }
+    findings
+}
+
+fn is_exempt<'a>(rule: Rule, container: Option<ContainerRef<'a>>, request: Request<'_, 'a>, context: Context) -> bool {
+    let target = Target { namespace: request.namespace, object: request.object, container };
+    context.policy.exemptions.cover(rule, target, context.now)
+}

@@ -1,0 +1,125 @@
+//! The kinds that the engine reads, and where each keeps its Pod template.
+
+use serde::{Deserialize, Serialize};
+
+use super::path::FieldPath;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Pod,
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+    ReplicaSet,
+    ReplicationController,
+    Job,
+    CronJob,
+    CustomWorkload,
+    Service,
+    StorageClass,
+    Node,
+    LimitRange,
+    Namespace,
+    Other,
+}
+
+impl Kind {
+    pub fn has_replicas(self) -> bool {
+        matches!(self, Self::Deployment | Self::StatefulSet | Self::ReplicaSet | Self::ReplicationController)
+    }
+
+    /// Kinds whose containers cannot change once they are stored.
+    pub fn is_immutable(self) -> bool {
+        matches!(self, Self::Pod | Self::Job)
+    }
+
+    /// Kinds that a built-in controller makes from a parent.
+    pub fn is_derived(self) -> bool {
+        matches!(self, Self::Pod | Self::Job | Self::ReplicaSet)
+    }
+
+    pub fn is_cluster_scoped(self) -> bool {
+        matches!(self, Self::StorageClass | Self::Node | Self::Namespace)
+    }
+
+    pub fn is_judged(self) -> bool {
+        !matches!(self, Self::LimitRange | Self::Namespace | Self::Other)
+    }
+}
+
+pub struct BuiltIn {
+    pub kind: Kind,
+    pub group: &'static str,
+    pub name: &'static str,
+    pub resource: &'static str,
+    pub short_name: &'static str,
+    /// The keys down to the map that holds the Pod's `metadata` and `spec`.
+    pub template: Option<&'static [&'static str]>,
+}
+
+const fn built_in(
+    kind: Kind,
+    [group, name, resource, short_name]: [&'static str; 4],
+    template: Option<&'static [&'static str]>,
+) -> BuiltIn {
+    BuiltIn { kind, group, name, resource, short_name, template }
+}
+
+const TEMPLATE: Option<&[&str]> = Some(&["spec", "template"]);
+
+/// Parents come before what they make, which a scan of a cluster relies on.
+pub const BUILT_IN: [BuiltIn; 13] = [
+    built_in(Kind::Deployment, ["apps", "Deployment", "deployments", "deploy"], TEMPLATE),
+    built_in(Kind::StatefulSet, ["apps", "StatefulSet", "statefulsets", "sts"], TEMPLATE),
+    built_in(Kind::DaemonSet, ["apps", "DaemonSet", "daemonsets", "ds"], TEMPLATE),
+    built_in(Kind::CronJob, ["batch", "CronJob", "cronjobs", "cj"], Some(&["spec", "jobTemplate", "spec", "template"])),
+    built_in(Kind::ReplicationController, ["", "ReplicationController", "replicationcontrollers", "rc"], TEMPLATE),
+    built_in(Kind::ReplicaSet, ["apps", "ReplicaSet", "replicasets", "rs"], TEMPLATE),
+    built_in(Kind::Job, ["batch", "Job", "jobs", "job"], TEMPLATE),
+    built_in(Kind::Pod, ["", "Pod", "pods", "po"], Some(&[])),
+    built_in(Kind::Service, ["", "Service", "services", "svc"], None),
+    built_in(Kind::StorageClass, ["storage.k8s.io", "StorageClass", "storageclasses", "sc"], None),
+    built_in(Kind::Node, ["", "Node", "nodes", "no"], None),
+    built_in(Kind::LimitRange, ["", "LimitRange", "limitranges", "limits"], None),
+    built_in(Kind::Namespace, ["", "Namespace", "namespaces", "ns"], None),
+];
+
+/// A custom resource that holds a Pod template.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CustomKind {
+    pub group: String,
+    pub kind: String,
+    pub resource: String,
+    /// Dotted, such as `spec.template`.
+    pub template_path: String,
+}
+
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// The kind, and the path of its Pod template if it has one. A Knative `Service` is no Service: the group counts.
+pub fn classify<'a>(group: &str, name: &str, custom: &'a [CustomKind]) -> (Kind, Option<FieldPath<'a>>) {
+    if let Some(known) = BUILT_IN.iter().find(|known| known.name == name && known.group == group) {
+        return (known.kind, known.template.map(FieldPath::of));
+    }
+    match custom.iter().find(|known| known.kind == name && known.group == group) {
+        Some(known) => {
+            (Kind::CustomWorkload, Some(known.template_path.split('.').fold(FieldPath::default(), FieldPath::key)))
+        }
+        None => (Kind::Other, None),
+    }
+}
+
+/// The built-in kind that was meant by one which no API server serves, such as `extensions` `Deployment` or `pod`.
+pub fn intended_built_in(group: &str, name: &str) -> Option<&'static BuiltIn> {
+    // The group of a custom resource always has a dot.
+    BUILT_IN.iter().find(|known| !group.contains('.') && known.name.eq_ignore_ascii_case(name))
+}
+
+impl BuiltIn {
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { "v1".into() } else { format!("{}/v1", self.group) }
+    }
+}

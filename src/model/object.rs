@@ -1,0 +1,131 @@
+//! One Kubernetes object, read as far as its kind requires.
+
+use super::kind::{self, CustomKind, Kind};
+use super::limit_range::LimitRangeSpec;
+use super::node::Node;
+use super::pod::Pod;
+use super::service::ServiceSpec;
+use super::view::{ShapeError, Shaped, StringMap, View, view};
+
+view! {
+    struct Metadata<'a> {
+        name: &'a str = "name",
+        generate_name: &'a str = "generateName",
+        namespace: &'a str = "namespace",
+        uid: &'a str = "uid",
+        labels: StringMap<'a> = "labels",
+        annotations: StringMap<'a> = "annotations",
+        owners: Vec<Owner<'a>> = "ownerReferences",
+    }
+
+    struct Owner<'a> {
+        api_version: &'a str = "apiVersion",
+        kind: &'a str = "kind",
+        name: &'a str = "name",
+        uid: &'a str = "uid",
+        controller: bool = "controller",
+    }
+
+    struct Scale {
+        replicas: Option<i64> = "replicas",
+    }
+
+    struct NodeSpec<'a> {
+        taints: Vec<Taint<'a>> = "taints",
+        provider_id: &'a str = "providerID",
+    }
+
+    #[derive(PartialEq, Eq, Hash)]
+    struct Taint<'a> {
+        key: &'a str = "key",
+        value: &'a str = "value",
+        effect: &'a str = "effect",
+    }
+}
+
+#[derive(Debug)]
+pub struct Object<'a> {
+    pub node: Node<'a>,
+    pub kind: Kind,
+    pub api_version: &'a str,
+    pub kind_name: &'a str,
+    pub metadata: Metadata<'a>,
+    pub body: Body<'a>,
+}
+
+#[derive(Debug)]
+pub enum Body<'a> {
+    Workload { pod: Box<Pod<'a>>, replicas: i64 },
+    Service(ServiceSpec<'a>),
+    StorageClass { provisioner: &'a str },
+    Node(NodeSpec<'a>),
+    LimitRange(LimitRangeSpec<'a>),
+    Opaque,
+}
+
+impl<'a> Object<'a> {
+    pub fn read(node: Node<'a>, custom_kinds: &'a [CustomKind]) -> Shaped<Self> {
+        Self::read_as(node, View::read_field(node, "apiVersion")?, View::read_field(node, "kind")?, custom_kinds)
+    }
+
+    /// For an object whose type is stated beside it, as in a review or an API server's list.
+    pub fn read_as(
+        node: Node<'a>,
+        api_version: &'a str,
+        kind_name: &'a str,
+        custom_kinds: &'a [CustomKind],
+    ) -> Shaped<Self> {
+        if !node.is_map() {
+            return Err(ShapeError::expected("a map", node));
+        }
+        let group = kind::group_of(api_version);
+        let (kind, template) = kind::classify(group, kind_name, custom_kinds);
+        if kind == Kind::Other
+            && let Some(meant) = kind::intended_built_in(group, kind_name)
+        {
+            let problem = format!("must be {}, with the kind {}", meant.api_version(), meant.name);
+            return Err(ShapeError::new(node.get("apiVersion"), problem).under_key("apiVersion"));
+        }
+        let body = match (kind, template) {
+            (_, Some(template)) => match Pod::read(node, template)? {
+                Some(pod) if kind.has_replicas() => {
+                    Body::Workload { pod, replicas: Scale::read_field(node, "spec")?.replicas.unwrap_or(1) }
+                }
+                Some(pod) => Body::Workload { pod, replicas: 1 },
+                None => Body::Opaque,
+            },
+            (Kind::Service, _) => Body::Service(View::read_field(node, "spec")?),
+            (Kind::StorageClass, _) => Body::StorageClass { provisioner: View::read_field(node, "provisioner")? },
+            (Kind::Node, _) => Body::Node(View::read_field(node, "spec")?),
+            (Kind::LimitRange, _) => Body::LimitRange(View::read_field(node, "spec")?),
+            _ => Body::Opaque,
+        };
+        Ok(Self { node, kind, api_version, kind_name, metadata: View::read_field(node, "metadata")?, body })
+    }
+
+    pub fn pod(&self) -> Option<&Pod<'a>> {
+        if let Body::Workload { pod, .. } = &self.body { Some(pod) } else { None }
+    }
+
+    pub fn taints(&self) -> &[Taint<'a>] {
+        if let Body::Node(spec) = &self.body { &spec.taints } else { &[] }
+    }
+
+    /// Its name, or the prefix that its name will be generated from.
+    pub fn name(&self) -> &'a str {
+        if self.metadata.name.is_empty() { self.metadata.generate_name } else { self.metadata.name }
+    }
+
+    pub fn controller(&self) -> Option<&Owner<'a>> {
+        self.metadata.owners.iter().find(|owner| owner.controller)
+    }
+
+    /// The namespace that it lands in: none for a cluster-scoped kind, and none assumed for a kind of unknown scope.
+    pub fn namespace_or(&self, default: &'a str) -> &'a str {
+        match self.metadata.namespace {
+            _ if self.kind.is_cluster_scoped() => "",
+            "" if self.kind != Kind::Other => default,
+            given => given,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Helpers for the words that people read.
+
+use std::borrow::Cow;
+
+/// The text with control and direction-changing characters spelled out, safe for a terminal, a log or a header.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if plain_ascii || !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unsafe(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    Cow::Owned(escaped)
+}
+
+/// ` Did you mean "…"?`, or "" where nothing is close.
+pub fn did_you_mean<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
+    let word = word.to_ascii_lowercase();
+    let closeness = |candidate: &str| {
+        let candidate = candidate.to_ascii_lowercase();
+        let bonus = if word.len() > 3 && candidate.contains(&word) { 0.5 } else { 0.0 };
+        strsim::normalized_damerau_levenshtein(&word, &candidate) + bonus
+    };
+    let best = candidates.map(|candidate| (closeness(candidate), candidate)).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|(score, _)| *score >= 0.55).map(|(_, best)| format!(" Did you mean {best:?}?")).unwrap_or_default()
+}
+
+/// `1 object`, `2 objects`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_cannot_reach_a_terminal() {
+        assert_eq!(printable("a\x1b[31m\n\u{202e}é"), "a\\u{1b}[31m\\n\\u{202e}é");
+    }
+}

@@ -1,0 +1,81 @@
+//! The Pod under a check, and the standard that it is held to.
+
+use crate::config::{PssLevel, PssVersion};
+use crate::model::finding::Finding;
+use crate::model::path::FieldPath;
+use crate::model::pod::{Member, Pod, SecurityContext};
+use crate::model::rule::Explanation;
+
+pub struct Scope<'s, 'a> {
+    pub pod: &'s Pod<'a>,
+    pub level: PssLevel,
+    pub version: PssVersion,
+}
+
+impl<'s, 'a> Scope<'s, 'a> {
+    pub fn since(&self, minor: u32) -> bool {
+        self.version.is_at_least(minor)
+    }
+
+    pub fn restricted_since(&self, minor: u32) -> bool {
+        self.level == PssLevel::Restricted && self.since(minor)
+    }
+
+    /// A Windows Pod cannot set the Linux fields that Restricted demands.
+    pub fn excuses_windows(&self) -> bool {
+        self.since(25) && self.pod.spec.os.name == "windows"
+    }
+
+    /// Root in a user namespace is nobody on the node.
+    pub fn excuses_user_namespace(&self) -> bool {
+        self.since(35) && self.pod.spec.host_users == Some(false)
+    }
+
+    pub fn container_setters(&self) -> impl Iterator<Item = Setter<'s, 'a>> + use<'s, 'a> {
+        let pod = self.pod;
+        pod.containers().map(move |member| Setter { context: member.security(), container: Some(member), pod })
+    }
+
+    /// The Pod's security context, then each container's.
+    pub fn setters(&self) -> impl Iterator<Item = Setter<'s, 'a>> + use<'s, 'a> {
+        let of_pod = Setter { context: &self.pod.spec.security, container: None, pod: self.pod };
+        std::iter::once(of_pod).chain(self.container_setters())
+    }
+}
+
+/// A security context, and whose it is.
+pub struct Setter<'s, 'a> {
+    pub context: &'s SecurityContext<'a>,
+    pub container: Option<Member<'s, 'a>>,
+    pod: &'s Pod<'a>,
+}
+
+impl<'a> Setter<'_, 'a> {
+    /// A finding at `keys` below the security context. `message` gets the whole path.
+    pub fn finding(
+        &self,
+        explanation: &Explanation,
+        keys: &[&'a str],
+        message: impl FnOnce(&str) -> String,
+    ) -> Finding<'a> {
+        self.finding_at(explanation, self.path(keys), message)
+    }
+
+    pub fn finding_at(
+        &self,
+        explanation: &Explanation,
+        path: FieldPath<'a>,
+        message: impl FnOnce(&str) -> String,
+    ) -> Finding<'a> {
+        let message = message(&path.text());
+        Finding { container: self.container.map(Into::into), ..Finding::new(explanation, path, message) }
+    }
+
+    pub fn path(&self, keys: &[&'a str]) -> FieldPath<'a> {
+        let context = match self.container {
+            Some(container) => container.path(&["securityContext"]),
+            None => self.pod.path(&["spec", "securityContext"]),
+        };
+        context.keys(keys)
+    }
+}

@@ -1,0 +1,55 @@
+//! GitHub Actions workflow commands, which annotate a pull request.
+
+use std::io::Write;
+
+use super::{Report, write_each};
+use crate::model::finding::Action;
+use crate::model::text::printable;
+
+pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+    for error in &report.errors {
+        let position = error.position.map(|position| (position.line, position.column));
+        annotate(out, "error", "unreadable input", error.file.as_deref(), position, &data(&error.message))?;
+    }
+    write_each(&report.results, out, |_, result, buffer| {
+        for finding in &result.findings {
+            let command = match finding.action {
+                Action::Deny => "error",
+                Action::Warn => "warning",
+                Action::Exempt => "notice",
+            };
+            let file = result.origin.map(|origin| origin.source.name.as_str());
+            let title = [finding.rule.name(), " in ", &result.title()].concat();
+            let message = [&data(&finding.message), "%0A", &data(&finding.remedy)].concat();
+            annotate(buffer, command, &title, file, finding.line.zip(finding.column), &message)?;
+        }
+        Ok(())
+    })
+}
+
+/// `message` is escaped already.
+fn annotate(
+    out: &mut dyn Write,
+    command: &str,
+    title: &str,
+    file: Option<&str>,
+    position: Option<(usize, usize)>,
+    message: &str,
+) -> std::io::Result<()> {
+    write!(out, "::{command} ")?;
+    if let Some(file) = file {
+        write!(out, "file={},", property(file))?;
+    }
+    if let Some((line, column)) = position {
+        write!(out, "line={line},col={column},")?;
+    }
+    writeln!(out, "title={}::{message}", property(title))
+}
+
+fn data(text: &str) -> String {
+    printable(text).replace('%', "%25")
+}
+
+fn property(text: &str) -> String {
+    data(text).replace(':', "%3A").replace(',', "%2C")
+}

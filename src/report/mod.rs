@@ -1,0 +1,111 @@
+//! The results of a check, and one small renderer for each format.
+
+mod excerpt;
+mod github;
+mod json;
+mod junit;
+mod result;
+mod sarif;
+mod table;
+mod text;
+
+use std::io::Write;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub use result::{ObjectResult, Origin, ReportedFinding};
+pub use table::plain_table;
+pub use text::TextOptions;
+
+use crate::engine::Verdict;
+use crate::source::Remark;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Each finding with its line and remedy
+    Text,
+    /// A row for each finding
+    Table,
+    Json,
+    Yaml,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    Junit,
+    /// GitHub Actions annotations
+    Github,
+    /// The objects as they would be stored, for `kubectl apply -f -`
+    Manifests,
+}
+
+#[derive(Default)]
+pub struct Report<'s> {
+    pub results: Vec<ObjectResult<'s>>,
+    /// What could not be read. With any of these, the check is incomplete.
+    pub errors: Vec<Remark>,
+    pub notes: Vec<Remark>,
+    /// Files in folders that are not manifests.
+    pub skipped: usize,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    pub objects: usize,
+    pub allowed: usize,
+    pub warned: usize,
+    pub denied: usize,
+    pub excluded: usize,
+    pub mutated: usize,
+}
+
+impl Report<'_> {
+    pub fn summary(&self) -> Summary {
+        let with = |verdict: Verdict| self.results.iter().filter(|result| result.verdict == verdict).count();
+        Summary {
+            objects: self.results.len(),
+            allowed: with(Verdict::Allowed),
+            warned: with(Verdict::Warned),
+            denied: with(Verdict::Denied),
+            excluded: with(Verdict::Excluded),
+            mutated: self.results.iter().filter(|result| result.is_mutated()).count(),
+        }
+    }
+
+    pub fn write(&self, format: Format, options: TextOptions, out: &mut dyn Write) -> anyhow::Result<()> {
+        match format {
+            Format::Text => text::write(self, options, out),
+            Format::Table => table::write(self, out),
+            Format::Json => json::write(self, out),
+            Format::Yaml => json::write_yaml(self, out),
+            Format::Sarif => sarif::write(self, out),
+            Format::Junit => junit::write(self, out),
+            Format::Github => github::write(self, out),
+            Format::Manifests => {
+                let mut manifests = self.results.iter().filter_map(|result| result.manifest.as_ref());
+                Ok(manifests.try_for_each(|manifest| write!(out, "---\n{manifest}"))?)
+            }
+        }
+    }
+}
+
+/// Renders items on every core and writes them in order, holding only a few batches at a time.
+fn write_each<T: Sync>(
+    items: &[T],
+    out: &mut dyn Write,
+    render: impl Fn(usize, &T, &mut Vec<u8>) -> anyhow::Result<()> + Sync,
+) -> anyhow::Result<()> {
+    const BATCH: usize = 128;
+    let mut buffers: Vec<Vec<u8>> = vec![Vec::new(); rayon::current_num_threads() * 4];
+    let wave_size = buffers.len() * BATCH;
+    for (wave, items) in items.chunks(wave_size).enumerate() {
+        buffers.par_iter_mut().zip(items.par_chunks(BATCH).enumerate()).try_for_each(|(buffer, (batch, items))| {
+            let first = wave * wave_size + batch * BATCH;
+            items.iter().enumerate().try_for_each(|(index, item)| render(first + index, item, buffer))
+        })?;
+        for buffer in &mut buffers {
+            out.write_all(buffer)?;
+            buffer.clear();
+        }
+    }
+    Ok(())
+}

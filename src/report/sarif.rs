@@ -1,0 +1,79 @@
+//! SARIF 2.1.0, as GitHub code scanning takes it.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::{ObjectResult, Report, ReportedFinding, write_each};
+use crate::engine::explanation;
+use crate::model::finding::Action;
+use crate::model::rule::Rule;
+use crate::model::text::printable;
+
+const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+    let findings: Vec<(&ObjectResult, &ReportedFinding)> =
+        report.results.iter().flat_map(|result| result.findings.iter().map(move |finding| (result, finding))).collect();
+    let rules: BTreeSet<Rule> = findings.iter().map(|(_, finding)| finding.rule).collect();
+    let rules: Vec<Value> = rules.into_iter().map(descriptor).collect();
+    let tool = json!({"driver": {"name": "kubectl-safeguards", "version": crate::VERSION, "rules": rules}});
+    let errors =
+        report.errors.iter().map(|error| json!({"level": "error", "message": {"text": text(&error.to_string())}}));
+    let invocation = json!({"executionSuccessful": report.errors.is_empty(), "toolExecutionNotifications": errors.collect::<Vec<Value>>()});
+    write!(
+        out,
+        r#"{{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[{{"tool":{tool},
+"invocations":[{invocation}],"columnKind":"unicodeCodePoints","results":["#
+    )?;
+    write_each(&findings, out, |index, (result, finding), buffer| {
+        buffer.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });
+        write_result(result, finding, buffer)
+    })?;
+    Ok(writeln!(out, "\n]}}]}}")?)
+}
+
+fn descriptor(rule: Rule) -> Value {
+    let explanation = explanation(rule);
+    json!({
+        "id": rule,
+        "shortDescription": {"text": explanation.summary},
+        "fullDescription": {"text": explanation.reason},
+        "help": {"text": explanation.remedy},
+        "properties": {"tags": [if rule.is_security() { "security" } else { "reliability" }]},
+    })
+}
+
+fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<u8>) -> anyhow::Result<()> {
+    let (level, suppression) = match finding.action {
+        Action::Deny => ("error", ""),
+        Action::Warn => ("warning", ""),
+        Action::Exempt => ("note", r#""suppressions":[{"kind":"external","status":"accepted"}],"#),
+    };
+    let title = result.title();
+    write!(out, r#"{{"ruleId":"{}","level":"{level}",{suppression}"message":{{"text":"#, finding.rule)?;
+    serde_json::to_writer(&mut *out, &text(&[&title, ": ", &finding.message].concat()))?;
+    out.extend_from_slice(br#"},"locations":[{"logicalLocations":[{"fullyQualifiedName":"#);
+    serde_json::to_writer(&mut *out, &[&title, " ", &finding.path].concat())?;
+    out.extend_from_slice(b"}]");
+    if let Some(origin) = result.origin {
+        let path = origin.source.name.replace(std::path::MAIN_SEPARATOR, "/");
+        let (scheme, uri) = (if path.starts_with('/') { "file://" } else { "" }, utf8_percent_encode(&path, IN_URI));
+        // Code scanning needs a line, so a rendered template is marked at its first.
+        let (line, column) = (finding.line.unwrap_or(1), finding.column.unwrap_or(1));
+        write!(out, r#","physicalLocation":{{"artifactLocation":{{"uri":"{scheme}{uri}"}},"#)?;
+        write!(out, r#""region":{{"startLine":{line},"startColumn":{column}}}}}"#)?;
+    }
+    Ok(out.write_all(b"}]}")?)
+}
+
+/// In a SARIF message, `[text](target)` is a link and `{0}` a placeholder.
+fn text(message: &str) -> String {
+    let message = printable(message);
+    if !message.contains("](") && !message.contains(['{', '}']) {
+        return message.into_owned();
+    }
+    message.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")
+}

@@ -1,0 +1,184 @@
+//! Findings as a compiler shows them, grouped by rule, with repeats folded.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::Write;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use console::Style;
+
+use super::excerpt::Excerpt;
+use super::{ObjectResult, Report, ReportedFinding, plain_table};
+use crate::model::finding::Action;
+use crate::model::rule::Rule;
+use crate::model::text::{counted, printable};
+use crate::source::Provenance;
+
+/// For each rule: how many findings get an excerpt, and how many are listed at all.
+const EXCERPTS: usize = 3;
+const LISTED: usize = 25;
+
+#[derive(Clone, Copy)]
+pub struct TextOptions {
+    pub colour: bool,
+    pub width: usize,
+    /// Fold nothing.
+    pub verbose: bool,
+    /// Only findings that deny or warn.
+    pub quiet: bool,
+}
+
+impl TextOptions {
+    fn paint(self, style: Style, text: &str) -> String {
+        style.force_styling(self.colour).apply_to(text).to_string()
+    }
+
+    fn limit(self) -> usize {
+        if self.verbose { usize::MAX } else { LISTED }
+    }
+}
+
+type Entry<'r, 's> = (&'r ObjectResult<'s>, &'r ReportedFinding);
+
+pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> anyhow::Result<()> {
+    let mut groups: BTreeMap<(Action, Rule), Vec<Entry>> = BTreeMap::new();
+    for result in &report.results {
+        for finding in result.findings.iter().filter(|finding| !(options.quiet && finding.action == Action::Exempt)) {
+            groups.entry((finding.action, finding.rule)).or_default().push((result, finding));
+        }
+    }
+    for entries in groups.values() {
+        write_group(entries, options, out)?;
+    }
+    write_diffs(report, options, out)?;
+    if !options.quiet {
+        write_changes(report, options, out)?;
+        write_summary(report, &groups, options, out)?;
+    }
+    Ok(())
+}
+
+/// `web.yaml:17:16: denied[latest-tag] Deployment shop/web: …`
+pub fn one_line(result: &ObjectResult, finding: &ReportedFinding) -> String {
+    let place = result.place(finding).map(|place| place + ": ").unwrap_or_default();
+    [&place, finding.action.participle(), "[", finding.rule.name(), "] ", &result.title(), ": ", &finding.message]
+        .concat()
+}
+
+fn write_group(entries: &[Entry], options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
+    let mut advised: HashSet<&str> = HashSet::new();
+    let mut ends_in_list = false;
+    for (index, (result, finding)) in entries.iter().enumerate().take(options.limit()) {
+        let is_new_advice = finding.action != Action::Exempt && advised.insert(&finding.remedy);
+        if is_new_advice || (index < EXCERPTS && finding.action != Action::Exempt) {
+            let gap = if std::mem::take(&mut ends_in_list) { "\n" } else { "" };
+            writeln!(out, "{gap}{}\n", diagnostic(result, finding, is_new_advice, options))?;
+        } else {
+            writeln!(out, "{}", printable(&one_line(result, finding)))?;
+            ends_in_list = true;
+        }
+    }
+    if let Some((_, finding)) = entries.get(options.limit()) {
+        writeln!(out, "... and {} more for {}; --verbose lists them all", entries.len() - LISTED, finding.rule)?;
+    }
+    if ends_in_list { writeln!(out) } else { Ok(()) }
+}
+
+fn diagnostic(result: &ObjectResult, finding: &ReportedFinding, with_remedy: bool, options: TextOptions) -> String {
+    let level = if finding.action == Action::Deny { Level::ERROR } else { Level::WARNING };
+    let title = level.with_name(finding.action.participle()).primary_title(printable(&finding.message));
+    let mut group = Group::with_title(title.id(finding.rule.name()));
+    let rendered = result.origin.is_some_and(|origin| origin.source.provenance == Provenance::Rendered);
+    if let Some(place) = result.place(finding) {
+        let place = printable(&place).into_owned() + if rendered { " (as rendered)" } else { "" };
+        group = group.element(annotate_snippets::Origin::path(place));
+    }
+    if let Some(origin) = result.origin.filter(|origin| origin.may_be_quoted) {
+        let Excerpt { line, text, underlined } = Excerpt::at(origin.source, finding.offset);
+        let last_key = finding.path.rsplit_once('.').map_or(&*finding.path, |(_, key)| key);
+        let label = finding.is_missing.then(|| format!("no {}", printable(last_key)));
+        group = group.element(
+            Snippet::source(text).line_start(line).annotation(AnnotationKind::Primary.span(underlined).label(label)),
+        );
+    }
+    let wrapped = |text: &str| {
+        textwrap::fill(
+            &printable(text),
+            textwrap::Options::new(options.width.saturating_sub(14).max(40))
+                .break_words(false)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation),
+        )
+    };
+    group =
+        group.element(Level::NOTE.with_name("in").message(wrapped(&format!("{}, {}", result.title(), finding.path))));
+    if with_remedy {
+        group = group.element(Level::HELP.message(wrapped(&finding.remedy)));
+    }
+    let renderer = if options.colour { Renderer::styled() } else { Renderer::plain() };
+    renderer.term_width(options.width).render(&[group])
+}
+
+fn write_diffs(report: &Report, options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
+    for diff in report.results.iter().filter_map(|result| result.diff.as_ref()) {
+        for line in diff.lines() {
+            let style = match line.as_bytes().first() {
+                Some(b'+') => Style::new().green(),
+                Some(b'-') => Style::new().red(),
+                Some(b'@') => Style::new().cyan(),
+                _ => Style::new(),
+            };
+            writeln!(out, "{}", options.paint(style, &printable(line)))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn write_changes(report: &Report, options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
+    let mutated: Vec<&ObjectResult> = report.results.iter().filter(|result| !result.notices.is_empty()).collect();
+    for result in mutated.iter().take(options.limit()) {
+        writeln!(out, "{}: {}", options.paint(Style::new().cyan().bold(), "mutated"), printable(&result.title()))?;
+        for notice in result.notices.iter().take(options.limit()) {
+            let layout = textwrap::Options::new(options.width).initial_indent("  ").subsequent_indent("    ");
+            let line = format!("[{}] {}", notice.rule, printable(&notice.message));
+            writeln!(out, "{}", textwrap::fill(&line, layout.word_splitter(textwrap::WordSplitter::NoHyphenation)))?;
+        }
+    }
+    if mutated.len() > options.limit() {
+        writeln!(out, "... and {} more mutated; --verbose lists them all", mutated.len() - LISTED)?;
+    }
+    if mutated.is_empty() { Ok(()) } else { writeln!(out) }
+}
+
+fn write_summary(
+    report: &Report,
+    groups: &BTreeMap<(Action, Rule), Vec<Entry>>,
+    options: TextOptions,
+    out: &mut dyn Write,
+) -> std::io::Result<()> {
+    if !groups.is_empty() {
+        let rows = groups.iter().map(|((action, rule), entries)| {
+            let objects = entries.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).count();
+            [rule.to_string(), action.participle().into(), entries.len().to_string(), objects.to_string()]
+        });
+        writeln!(out, "{}\n", plain_table(["RULE", "RESULT", "FINDINGS", "OBJECTS"], rows))?;
+    }
+    let summary = report.summary();
+    let verdicts = [
+        (summary.denied, "denied"),
+        (summary.warned, "warned"),
+        (summary.allowed, "allowed"),
+        (summary.excluded, "excluded"),
+    ];
+    let verdicts: Vec<String> =
+        verdicts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
+    let mut parts = vec![[counted(summary.objects, "object"), verdicts.join(", ")].join(if verdicts.is_empty() {
+        ""
+    } else {
+        ": "
+    })];
+    parts.extend((summary.mutated > 0).then(|| format!("{} mutated", summary.mutated)));
+    parts.extend((report.skipped > 0).then(|| format!("{} skipped", counted(report.skipped, "other file"))));
+    parts.extend((!report.errors.is_empty()).then(|| counted(report.errors.len(), "error")));
+    let style = if summary.denied > 0 || !report.errors.is_empty() { Style::new().red() } else { Style::new().green() };
+    writeln!(out, "{}", options.paint(style.bold(), &parts.join("; ")))
+}

@@ -1,0 +1,85 @@
+//! Finds the manifests in a folder, leaving out Helm's templates and Kustomize's patches.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bumpalo::Bump;
+use ignore::{DirEntry, WalkBuilder};
+
+use super::{Inputs, Provenance, Remark, Source, yaml};
+
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+/// The YAML and JSON files below `folder`, sorted. Ignore files are not honoured, because kubectl would apply those too.
+pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
+    let charts: Arc<Mutex<Vec<PathBuf>>> = Arc::default();
+    if let Some(chart) = chart_of(folder) {
+        inputs.notes.push(chart_note(&chart));
+        return Vec::new();
+    }
+    let met_charts = Arc::clone(&charts);
+    let enters = move |entry: &DirEntry| {
+        if !entry.file_type().is_some_and(|kind| kind.is_dir()) {
+            return true;
+        }
+        let chart = chart_of(entry.path());
+        let enters = chart.is_none() && !matches!(entry.file_name().to_str(), Some(".git" | "node_modules"));
+        met_charts.lock().unwrap_or_else(PoisonError::into_inner).extend(chart);
+        enters
+    };
+    let (mut files, mut fragments) = (Vec::new(), HashSet::new());
+    for entry in
+        WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(enters).build()
+    {
+        match entry {
+            Ok(entry) if KUSTOMIZATIONS.iter().any(|name| entry.file_name() == *name) => {
+                let base = entry.path().parent().unwrap_or(folder);
+                fragments
+                    .extend(patches_of(entry.path()).iter().filter_map(|patch| base.join(patch).canonicalize().ok()));
+                let advice = format!("a kustomization, not rendered here: check it with -k {}", base.display());
+                inputs.notes.push(Remark::about(entry.path().display(), advice));
+                inputs.skipped += 1;
+            }
+            Ok(entry) if has_manifest_extension(entry.path()) && is_file(&entry) => files.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) => inputs.errors.push(Remark::general(error.to_string())),
+        }
+    }
+    inputs.notes.extend(charts.lock().unwrap_or_else(PoisonError::into_inner).iter().map(|chart| chart_note(chart)));
+    let found = files.len();
+    files.retain(|file| fragments.is_empty() || !file.canonicalize().is_ok_and(|file| fragments.contains(&file)));
+    inputs.skipped += found - files.len();
+    files
+}
+
+/// The chart whose `templates` folder this is.
+fn chart_of(folder: &Path) -> Option<PathBuf> {
+    let chart = folder.parent().filter(|chart| folder.ends_with("templates") && chart.join("Chart.yaml").is_file())?;
+    Some(if chart.as_os_str().is_empty() { PathBuf::from(".") } else { chart.to_owned() })
+}
+
+fn chart_note(chart: &Path) -> Remark {
+    let advice = format!("Helm templates, not rendered here: check them with --helm {}", chart.display());
+    Remark::about(chart.join("templates").display(), advice)
+}
+
+fn is_file(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_file() || (kind.is_symlink() && !entry.path().is_dir()))
+}
+
+fn has_manifest_extension(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+/// The files that a kustomization uses as parts of objects. One that cannot be read has none; `-k` says why.
+fn patches_of(kustomization: &Path) -> Vec<String> {
+    let source = Source::decode(String::new(), &std::fs::read(kustomization).unwrap_or_default(), Provenance::Stdin);
+    let arena = Bump::new();
+    let root = yaml::parse(&arena, &source.text, 0).map(|tree| tree.root).unwrap_or_default();
+    let lists =
+        ["patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "transformers", "configurations"];
+    let items = lists.into_iter().flat_map(|list| root.get(list).items());
+    items.filter_map(|item| item.as_str().or(item.get("path").as_str())).map(String::from).collect()
+}

@@ -1,0 +1,50 @@
+//! Manifests from files, folders, stdin, Helm and Kustomize, read as kubectl reads them.
+
+mod document;
+mod folder;
+mod input;
+mod rendered;
+mod scalar;
+mod split;
+mod text;
+pub mod yaml;
+
+pub use document::{Document, Manifest, Parsed, parse_all};
+pub use input::Inputs;
+pub use rendered::HelmChart;
+pub use text::{Position, Provenance, Source};
+
+/// Something to tell the user about an input.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Remark {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(flatten)]
+    pub position: Option<Position>,
+    pub message: String,
+}
+
+impl Remark {
+    pub fn general(message: impl Into<String>) -> Self {
+        Self { file: None, position: None, message: message.into() }
+    }
+
+    pub fn about(file: impl std::fmt::Display, message: impl Into<String>) -> Self {
+        Self { file: Some(file.to_string()), ..Self::general(message) }
+    }
+
+    pub fn at(source: &Source, offset: usize, message: impl Into<String>) -> Self {
+        Self { position: source.file_position(offset), ..Self::about(&source.name, message) }
+    }
+}
+
+impl std::fmt::Display for Remark {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match (&self.file, self.position) {
+            (Some(file), Some(Position { line, column })) => write!(formatter, "{file}:{line}:{column}: ")?,
+            (Some(file), None) => write!(formatter, "{file}: ")?,
+            (None, _) => {}
+        }
+        formatter.write_str(&self.message)
+    }
+}
