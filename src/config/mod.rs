@@ -7,6 +7,7 @@ mod name_patterns;
 mod policy;
 mod sender;
 mod spec;
+mod strictness;
 
 pub use exemption::{Exemption, Expiry, Target};
 pub use levels::{FailurePolicy, Level, Mode, PssLevel, PssVersion, RuleLevel};

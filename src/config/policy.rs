@@ -136,6 +136,7 @@ fn custom_kinds(spec: &Spec) -> Result<Vec<CustomKind>, ConfigError> {
                 kind.group.contains('.') && kind.group.split('.').all(is_name),
                 "an API group, such as example.com",
             ),
+            ("version", kind.version.as_deref().is_none_or(is_name), "a version, such as v1"),
             ("kind", is_name(&kind.kind), "a kind, such as Widget"),
             (
                 "resource",
@@ -150,6 +151,7 @@ fn custom_kinds(spec: &Spec) -> Result<Vec<CustomKind>, ConfigError> {
     }
     let rollouts = CustomKind {
         group: "argoproj.io".into(),
+        version: Some("v1alpha1".into()),
         kind: "Rollout".into(),
         resource: "rollouts".into(),
         template_path: "spec.template".into(),

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::origin::Origin;
 use crate::config::{Policy, PssLevel, RuleLevel, Sender, Target};
-use crate::model::edit::{self, Edit, Operation};
+use crate::model::edit::{self, Operation};
 use crate::model::facts::Facts;
 use crate::model::finding::{Action, ContainerRef, Finding};
 use crate::model::node::Node;
@@ -69,7 +69,6 @@ pub struct Evaluation<'a> {
     /// Those left after mutation.
     pub findings: Vec<Finding<'a>>,
     pub notices: Vec<Notice>,
-    pub edits: Vec<Edit<'a>>,
     pub patch: Vec<Operation<'a>>,
     /// The object as it would be stored.
     pub mutated: Node<'a>,
@@ -90,7 +89,7 @@ pub fn evaluate<'a>(request: Request<'_, 'a>, context: Context<'a>, arena: &'a B
         true => Verdict::Excluded,
         false => Verdict::of(findings.iter().map(|finding| finding.action)),
     };
-    Ok(Evaluation { verdict, findings, notices, edits, patch, mutated })
+    Ok(Evaluation { verdict, findings, notices, patch, mutated })
 }
 
 pub fn mutate<'a>(request: Request<'_, 'a>, context: Context, arena: &'a Bump) -> Mutation<'a> {

@@ -22,8 +22,7 @@ pub enum Origin {
 impl Origin {
     pub fn of(Request { object, old, sender, .. }: Request) -> Self {
         // Anyone can write the annotation on a new Pod, but nobody can add it to a stored one.
-        let is_mirror = object.kind == Kind::Pod
-            && old.unwrap_or(object).metadata.annotations.get("kubernetes.io/config.mirror").is_some();
+        let is_mirror = old.unwrap_or(object).is_mirror_pod();
         match sender {
             Sender::Kubelet | Sender::Unknown if is_mirror => Self::Mirror,
             Sender::Controller if object.kind.is_derived() => Self::Parent,

@@ -19,6 +19,10 @@ impl Facts {
     /// The kinds that facts come from.
     pub const KINDS: [Kind; 2] = [Kind::Service, Kind::LimitRange];
 
+    pub fn is_empty(&self) -> bool {
+        self.services.is_empty() && self.limit_ranges.is_empty()
+    }
+
     pub fn learn(&mut self, namespace: &str, object: &Object) {
         match &object.body {
             Body::Service(spec) => {

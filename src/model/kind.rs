@@ -89,6 +89,9 @@ pub const BUILT_IN: [BuiltIn; 13] = [
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CustomKind {
     pub group: String,
+    /// Any one that the cluster serves. Without it, the registration names them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     pub kind: String,
     pub resource: String,
     /// Dotted, such as `spec.template`.

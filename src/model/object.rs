@@ -116,6 +116,11 @@ impl<'a> Object<'a> {
         if self.metadata.name.is_empty() { self.metadata.generate_name } else { self.metadata.name }
     }
 
+    /// Whether it claims to be a kubelet's record of a static Pod.
+    pub fn is_mirror_pod(&self) -> bool {
+        self.kind == Kind::Pod && self.metadata.annotations.get("kubernetes.io/config.mirror").is_some()
+    }
+
     pub fn controller(&self) -> Option<&Owner<'a>> {
         self.metadata.owners.iter().find(|owner| owner.controller)
     }

@@ -85,6 +85,10 @@ pub struct ServiceIndex {
 }
 
 impl ServiceIndex {
+    pub fn is_empty(&self) -> bool {
+        self.routes.is_empty()
+    }
+
     pub fn add(&mut self, namespace: &str, name: &str, routes: Routes) {
         let by_target = self.names.entry(routes.selector.clone()).or_default();
         for target in &routes.targets {

@@ -28,6 +28,12 @@ pub fn did_you_mean<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -
     best.filter(|(score, _)| *score >= 0.55).map(|(_, best)| format!(" Did you mean {best:?}?")).unwrap_or_default()
 }
 
+/// Breaks lines between words only, so that names and paths stay whole.
+pub fn wrap(text: &str, width: usize) -> String {
+    let layout = textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, layout)
+}
+
 /// `1 object`, `2 objects`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -10,7 +10,7 @@ use super::excerpt::Excerpt;
 use super::{ObjectResult, Report, ReportedFinding, plain_table};
 use crate::model::finding::Action;
 use crate::model::rule::Rule;
-use crate::model::text::{counted, printable};
+use crate::model::text::{counted, printable, wrap};
 use crate::source::Provenance;
 
 /// For each rule: how many findings get an excerpt, and how many are listed at all.
@@ -138,9 +138,8 @@ fn write_changes(report: &Report, options: TextOptions, out: &mut dyn Write) -> 
     for result in mutated.iter().take(options.limit()) {
         writeln!(out, "{}: {}", options.paint(Style::new().cyan().bold(), "mutated"), printable(&result.title()))?;
         for notice in result.notices.iter().take(options.limit()) {
-            let layout = textwrap::Options::new(options.width).initial_indent("  ").subsequent_indent("    ");
-            let line = format!("[{}] {}", notice.rule, printable(&notice.message));
-            writeln!(out, "{}", textwrap::fill(&line, layout.word_splitter(textwrap::WordSplitter::NoHyphenation)))?;
+            let line = wrap(&format!("[{}] {}", notice.rule, printable(&notice.message)), options.width - 4);
+            writeln!(out, "  {}", line.replace('\n', "\n    "))?;
         }
     }
     if mutated.len() > options.limit() {

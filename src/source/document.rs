@@ -58,13 +58,18 @@ struct Piece<'s> {
 }
 
 /// Reads every document, in parallel and in order. The trees live in `arenas`.
-pub fn parse_all<'s: 'a, 'a>(sources: &'s [Source], arenas: &'a mut Vec<Bump>) -> Parsed<'s, 'a> {
+pub fn parse_all<'s: 'a, 'a>(
+    sources: &'s [Source],
+    arenas: &'a mut Vec<Bump>,
+    on_bytes_read: &(dyn Fn(usize) + Sync),
+) -> Parsed<'s, 'a> {
     let pieces: Vec<Piece> = sources.par_iter().flat_map_iter(pieces).collect();
     let batch = pieces.len().div_ceil(rayon::current_num_threads() * 8).max(16);
     arenas.resize_with(pieces.len().div_ceil(batch), Bump::new);
     let parse_batch = |(pieces, arena): (&[Piece<'s>], &'a mut Bump)| {
         let mut parsed = Parsed::default();
         pieces.iter().for_each(|piece| parsed.read(piece, arena));
+        on_bytes_read(pieces.iter().flat_map(|piece| &piece.range).map(|range| range.len()).sum());
         parsed
     };
     let batches: Vec<Parsed> = pieces.par_chunks(batch).zip(arenas.par_iter_mut()).map(parse_batch).collect();

@@ -46,6 +46,17 @@ impl Inputs {
         }
         inputs
     }
+
+    /// Reads the named files again, after they have been written to.
+    pub fn reread(&mut self, names: &[String]) {
+        let names: HashSet<&String> = names.iter().collect();
+        for source in self.sources.iter_mut().filter(|source| names.contains(&source.name)) {
+            match Source::read(source.provenance.clone()) {
+                Ok(fresh) => *source = fresh,
+                Err(error) => self.errors.push(error),
+            }
+        }
+    }
 }
 
 impl Provenance {

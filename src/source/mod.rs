@@ -1,5 +1,6 @@
 //! Manifests from files, folders, stdin, Helm and Kustomize, read as kubectl reads them.
 
+mod configuration;
 mod document;
 mod folder;
 mod input;
@@ -9,6 +10,7 @@ mod split;
 mod text;
 pub mod yaml;
 
+pub use configuration::read_configuration;
 pub use document::{Document, Manifest, Parsed, parse_all};
 pub use input::Inputs;
 pub use rendered::HelmChart;
@@ -37,6 +39,8 @@ impl Remark {
         Self { position: source.file_position(offset), ..Self::about(&source.name, message) }
     }
 }
+
+impl std::error::Error for Remark {}
 
 impl std::fmt::Display for Remark {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {

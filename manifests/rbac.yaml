@@ -1,0 +1,68 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: safeguards
+  namespace: safeguards-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubectl-safeguards
+rules:
+  - apiGroups: [kubectl-safeguards.dev]
+    resources: [deploymentsafeguards]
+    verbs: [get, list, watch]
+  - apiGroups: [kubectl-safeguards.dev]
+    resources: [deploymentsafeguards/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [services, limitranges]
+    verbs: [list, watch]
+  # resourceNames also limits creation, because the server creates by server-side apply.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [kubectl-safeguards]
+    verbs: [get, list, watch, create, patch, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubectl-safeguards
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-safeguards}
+subjects:
+  - {kind: ServiceAccount, name: safeguards, namespace: safeguards-system}
+---
+# Whoever can view the cluster can read the rules that it is under.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubectl-safeguards-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kubectl-safeguards.dev]
+    resources: [deploymentsafeguards]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: safeguards
+  namespace: safeguards-system
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [safeguards-tls]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: safeguards
+  namespace: safeguards-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: safeguards}
+subjects:
+  - {kind: ServiceAccount, name: safeguards, namespace: safeguards-system}

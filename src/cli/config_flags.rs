@@ -1,0 +1,223 @@
+//! The configuration flags of `create`, `update`, `dry-run`, `render` and `serve`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+use clap::ValueEnum;
+use serde_json::{Value, json};
+
+use crate::cluster::{items, text};
+use crate::config::{ALWAYS_EXCLUDED, FailurePolicy, Fields, Level, Mode, PssLevel, PssVersion, RuleLevel};
+use crate::model::rule::Rule;
+use crate::source::read_configuration;
+
+const EXCLUDED: &str = "excludedNamespaces";
+pub const SYSTEM_EXCLUDED: &str = "systemExcludedNamespaces";
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Configuration")]
+pub struct ConfigFlags {
+    /// Warn only warns. Enforce repairs what it can and denies the rest
+    #[arg(long, ignore_case = true)]
+    pub level: Option<Level>,
+    /// The Pod Security Standard [default: Privileged]
+    #[arg(long, ignore_case = true, value_name = "LEVEL")]
+    pss_level: Option<PssLevel>,
+    /// The Kubernetes release of that standard, such as v1.34 [default: latest]
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    pss_version: Option<PssVersion>,
+    /// Namespaces, or globs, that get no warning, mutation or denial. Replaces the list; "" clears it
+    #[arg(long, visible_alias = "excluded-namespaces", num_args = 1.., value_name = "NAME")]
+    pub excluded_ns: Option<Vec<String>>,
+    /// Add to the excluded namespaces
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    pub add_excluded_ns: Vec<String>,
+    /// Remove from the excluded namespaces, the platform's too
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    remove_excluded_ns: Vec<String>,
+    /// The platform's namespaces to exclude [default on create: the well-known ones that exist]
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    system_excluded_ns: Option<Vec<String>>,
+    /// Namespaces, or globs, that stay at Warn under Enforce. Replaces the list
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    warn_ns: Option<Vec<String>>,
+    /// Registries, repositories or globs that images must match. Replaces the list [default: any image]
+    #[arg(long, num_args = 1.., value_name = "PATTERN")]
+    allowed_images: Option<Vec<String>>,
+    /// One rule's level: Warn, Enforce, Disabled, or Default to follow --level. Can be repeated
+    #[arg(long, value_name = "RULE=LEVEL", value_delimiter = ',', value_parser = parse_rule)]
+    rule: Vec<(Rule, Option<RuleLevel>)>,
+    /// Automatic defaults to Enforce and Baseline, and can never be weakened [default: Standard]
+    #[arg(long, ignore_case = true)]
+    mode: Option<Mode>,
+    /// What the API server does while the webhook is down [default: Ignore]
+    #[arg(long, ignore_case = true, value_name = "POLICY")]
+    failure_policy: Option<FailurePolicy>,
+    /// A DeploymentSafeguards file. Flags override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[arg(skip)]
+    from_file: Fields,
+}
+
+fn parse_version(text: &str) -> Result<PssVersion, String> {
+    let text = text.to_ascii_lowercase();
+    if text.starts_with('1') { format!("v{text}") } else { text }.parse()
+}
+
+fn parse_rule(text: &str) -> Result<(Rule, Option<RuleLevel>), String> {
+    let (rule, level) = text.split_once('=').ok_or("write RULE=LEVEL, such as probes=Warn")?;
+    let parsed = RuleLevel::from_str(level, true).ok();
+    if parsed.is_none() && !level.eq_ignore_ascii_case("default") {
+        return Err(format!("the level must be Warn, Enforce, Disabled or Default, not {level:?}"));
+    }
+    Ok((rule.trim().parse()?, parsed))
+}
+
+/// `A B`, `A,B` and az's `[A,B]`. `""`, `[]` and `null` are the empty list.
+fn list(words: &[String]) -> Vec<String> {
+    let joined = words.join(" ");
+    let joined = joined.trim();
+    let inner = joined.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(joined);
+    // A comma between braces belongs to a glob.
+    let mut braces = 0_usize;
+    let is_separator = |c: char| {
+        braces = (braces + usize::from(c == '{')).saturating_sub(usize::from(c == '}'));
+        c.is_whitespace() || (c == ',' && braces == 0)
+    };
+    let mut names: Vec<String> = Vec::new();
+    for name in inner.split(is_separator).map(|name| name.trim_matches(['"', '\''])).filter(|name| !name.is_empty()) {
+        names.extend((joined != "null" && !names.iter().any(|seen| seen == name)).then(|| name.into()));
+    }
+    names
+}
+
+fn names(fields: &Fields, key: &str) -> Vec<String> {
+    fields.get(key).map(items).unwrap_or_default().iter().map(|name| text(name).into()).collect()
+}
+
+impl ConfigFlags {
+    /// Reads `--config`, once: it may be a pipe.
+    pub fn load(mut self) -> anyhow::Result<Self> {
+        self.from_file = self.config.as_deref().map(read_configuration).transpose()?.unwrap_or_default();
+        Ok(self)
+    }
+
+    /// `base`, overlaid with the fields that the file names and then with the flags.
+    pub fn apply(&self, base: &Fields) -> anyhow::Result<Fields> {
+        let mut named = self.from_file.clone();
+        let listed = |words: &Option<Vec<String>>| json!(words.as_deref().map(list));
+        let flags = [
+            ("level", json!(self.level)),
+            ("mode", json!(self.mode)),
+            ("podSecurityStandardsLevel", json!(self.pss_level)),
+            ("podSecurityStandardsVersion", json!(self.pss_version)),
+            (EXCLUDED, listed(&self.excluded_ns)),
+            (SYSTEM_EXCLUDED, listed(&self.system_excluded_ns)),
+            ("warnNamespaces", listed(&self.warn_ns)),
+            ("allowedImages", listed(&self.allowed_images)),
+            ("failurePolicy", json!(self.failure_policy)),
+        ];
+        named.extend(flags.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value)));
+        let is_automatic = |fields: &Fields| fields.get("mode").is_some_and(|mode| mode == "Automatic");
+        let mut fields = base.clone();
+        if is_automatic(&named) && !is_automatic(base) {
+            fields.insert("level".into(), json!(Level::Enforce));
+            if base.get("podSecurityStandardsLevel").is_none_or(|level| level == "Privileged") {
+                fields.insert("podSecurityStandardsLevel".into(), json!(PssLevel::Baseline));
+            }
+        }
+        fields.extend(named);
+        fields.retain(|_, value| !value.is_null());
+        ensure!(is_automatic(&fields) || !is_automatic(base), "Automatic mode does not allow a return to Standard");
+        self.edit_rules(&mut fields);
+        self.edit_exclusions(&mut fields)?;
+        Ok(fields)
+    }
+
+    fn edit_rules(&self, fields: &mut Fields) {
+        for (rule, level) in &self.rule {
+            let Value::Object(rules) = fields.entry("rules").or_insert(json!({})) else { return };
+            rules.retain(|name, _| !name.eq_ignore_ascii_case(rule.name()));
+            rules.extend(level.map(|level| (rule.name().into(), json!(level))));
+        }
+    }
+
+    fn edit_exclusions(&self, fields: &mut Fields) -> anyhow::Result<()> {
+        if !self.add_excluded_ns.is_empty() {
+            fields
+                .insert(EXCLUDED.into(), json!(list(&[names(fields, EXCLUDED), list(&self.add_excluded_ns)].concat())));
+        }
+        for removed in self.removed_namespaces() {
+            ensure!(
+                !ALWAYS_EXCLUDED.contains(&removed.as_str()),
+                "{removed} is always excluded, so that the cluster can repair itself"
+            );
+            for key in [EXCLUDED, SYSTEM_EXCLUDED] {
+                fields
+                    .get_mut(key)
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .for_each(|list| list.retain(|name| *name != *removed));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn removed_namespaces(&self) -> Vec<String> {
+        list(&self.remove_excluded_ns)
+    }
+
+    /// The namespaces that this call names, for noticing a typing mistake.
+    pub fn named_namespaces(&self) -> Vec<String> {
+        let flags = [self.excluded_ns.as_deref(), Some(&self.add_excluded_ns), self.warn_ns.as_deref()];
+        flags.into_iter().flatten().flat_map(list).chain(names(&self.from_file, EXCLUDED)).collect()
+    }
+
+    pub fn names_exclusions(&self) -> bool {
+        self.excluded_ns.is_some() || !self.add_excluded_ns.is_empty() || self.from_file.contains_key(EXCLUDED)
+    }
+
+    /// A list flag takes every word after it, and would swallow a path. `has_input` is whether any was left.
+    pub fn refuse_paths(&self, has_input: bool) -> anyhow::Result<()> {
+        let lists = [
+            ("--excluded-ns", self.excluded_ns.as_deref()),
+            ("--add-excluded-ns", Some(&self.add_excluded_ns)),
+            ("--remove-excluded-ns", Some(&self.remove_excluded_ns)),
+            ("--system-excluded-ns", self.system_excluded_ns.as_deref()),
+            ("--warn-ns", self.warn_ns.as_deref()),
+            ("--allowed-images", self.allowed_images.as_deref()),
+        ];
+        for (flag, words) in lists {
+            let is_path = |(index, word): &(usize, &String)| {
+                let has_extension =
+                    [".yaml", ".yml", ".json"].iter().any(|extension| word.to_ascii_lowercase().ends_with(extension));
+                let exists = Path::new(word).exists() && (word.contains('/') || (!has_input && *index > 0));
+                has_extension || exists || *word == "-" || word.starts_with(['.', '/'])
+            };
+            if let Some((_, word)) = words.unwrap_or_default().iter().enumerate().find(is_path) {
+                bail!("{flag} takes every word after it, and {word:?} looks like a path. Use -f {word}");
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_read_in_every_form() {
+        let read = |words: &[&str]| list(&words.iter().map(ToString::to_string).collect::<Vec<_>>());
+        for words in
+            [&["a", "b-*"][..], &["a,b-*"], &["[a,b-*]"], &["[a,", "b-*]"], &[r#"["a", "b-*"]"#], &["a", "b-*", "a"]]
+        {
+            assert_eq!(read(words), ["a", "b-*"]);
+        }
+        for words in [&[""], &["[]"], &["null"]] {
+            assert!(read(words).is_empty());
+        }
+        assert_eq!(read(&["reg.io/{a,b},c"]), ["reg.io/{a,b}", "c"]);
+    }
+}

@@ -1,0 +1,94 @@
+//! `create`
+
+use anyhow::ensure;
+
+use super::config_flags::{ConfigFlags, SYSTEM_EXCLUDED};
+use super::describe::{self, Output};
+use super::hosting_flags::{HostingFlags, image_source};
+use super::preview::{PreviewFlags, Proposal};
+use super::target::{Pace, Target};
+use super::terminal::{self, Steps};
+use super::{Exit, prompt};
+use crate::cluster::{ApiError, Cluster, Settings, Tolerate};
+use crate::config::{Fields, Policy};
+use crate::install::{Hosting, ImageOptions, Installer, platform_namespaces, preflight};
+use crate::scan::namespace_names;
+
+/// Install the webhook, and return once the API server consults it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl safeguards create --level Warn
+  kubectl safeguards create --level Enforce --pss-level Baseline --dry-run
+  kubectl safeguards create --level Enforce --excluded-ns legacy 'preview-*' --registry myteam.azurecr.io")]
+pub struct Create {
+    /// How to print the installed configuration
+    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    preview: PreviewFlags,
+    #[command(flatten)]
+    image: ImageOptions,
+    #[command(flatten)]
+    hosting: HostingFlags,
+    #[command(flatten)]
+    pace: Pace,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Create {
+    pub(super) async fn run(self) -> anyhow::Result<Exit> {
+        let (mut flags, may_ask) = (self.config.load()?, self.pace.may_ask());
+        let named = flags.apply(&Fields::new())?;
+        Policy::from_fields(&named)?;
+        ensure!(
+            named.contains_key("level") || may_ask,
+            "choose a level: --level Warn only warns, and --level Enforce repairs or denies"
+        );
+        let cluster = self.target.connect_aloud().await?;
+        if !self.preview.dry_run {
+            preflight::for_install(&cluster).await?;
+        }
+        ensure!(
+            !is_installed(&cluster).await?,
+            "safeguards are already installed in {}. Change them with `kubectl safeguards update`",
+            cluster.context
+        );
+
+        let mut chosen: Vec<String> = Vec::new();
+        if !named.contains_key("level") {
+            flags.level = Some(prompt::level()?);
+            chosen.extend(flags.level.into_iter().flat_map(|level| ["--level".into(), format!("{level:?}")]));
+        }
+        let platform = platform_namespaces(&namespace_names(&cluster).await?);
+        let base = Fields::from_iter((!platform.is_empty()).then(|| (SYSTEM_EXCLUDED.into(), platform.into())));
+        let system: Vec<String> =
+            Policy::from_fields(&flags.apply(&base)?)?.spec.system_exclusions().map(String::from).collect();
+        terminal::say(&format!("System namespaces, excluded: {}", system.join(", ")));
+        let proposal = Proposal { cluster: &cluster, base: &base, previous: None, may_ask };
+        if let Some(exit) = self.preview.review(proposal, &mut flags, chosen).await? {
+            return Ok(exit);
+        }
+
+        let source = image_source(&self.image, &cluster, may_ask).await?;
+        let (steps, mut hosting) = (Steps::start(), self.hosting.apply(Hosting::default()));
+        let installer = Installer { cluster: &cluster, progress: &steps, timeout: self.pace.timeout() };
+        installer.provide_image(&source, &self.image, &mut hosting).await?;
+        let settings = installer.create(&flags.apply(&base)?, &hosting).await?;
+        drop(steps);
+        describe::print_change(
+            &settings,
+            self.pace.timeout().is_some(),
+            crate::install::health::Provisioning::Creating,
+            self.output,
+        )
+    }
+}
+
+/// What an interrupted `create` or `delete` left behind does not count.
+async fn is_installed(cluster: &Cluster) -> Result<bool, ApiError> {
+    let settings = Settings::read(cluster).await.tolerate(&[ApiError::FORBIDDEN])?.flatten();
+    Ok(settings.is_some_and(|settings| settings.operation().is_none()))
+}

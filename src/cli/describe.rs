@@ -1,0 +1,113 @@
+//! Prints an installation: as a table, or in the shape of `az aks safeguards show`.
+
+use serde_json::{Value, json};
+
+use super::{Exit, terminal};
+use crate::cluster::Settings;
+use crate::config::{self, Spec};
+use crate::install::health::{Check, Condition, Provisioning};
+use crate::model::text::counted;
+use crate::report::plain_table;
+use crate::source::yaml;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Output {
+    #[default]
+    Table,
+    Json,
+    Yaml,
+    None,
+}
+
+impl Output {
+    pub fn print(self, data: &Value, table: impl FnOnce() -> String) -> anyhow::Result<()> {
+        Ok(match self {
+            Self::Table => terminal::print(&table()),
+            Self::Json => terminal::print(&serde_json::to_string_pretty(data)?),
+            Self::Yaml => terminal::print(&yaml::to_string(data)?),
+            Self::None => Ok(()),
+        }?)
+    }
+}
+
+/// The configuration that is in force, which is the last valid one while the stored one is not.
+pub fn spec_in_force(settings: &Settings) -> Spec {
+    settings
+        .policy_in_force()
+        .map(|policy| policy.spec)
+        .or_else(|| Spec::from_fields(&settings.fields()).ok())
+        .unwrap_or_default()
+}
+
+pub fn as_data(spec: &Spec, provisioning: Provisioning) -> Value {
+    let mut properties = json!(spec);
+    properties["level"] = json!(spec.level());
+    properties["podSecurityStandardsLevel"] = json!(spec.pss_level());
+    properties["systemExcludedNamespaces"] = spec.system_exclusions().collect();
+    properties["provisioningState"] = json!(provisioning);
+    json!({"name": config::NAME, "properties": properties})
+}
+
+/// After `create` or `update`. `pending` is the state of a change that was not waited for.
+pub fn print_change(
+    settings: &Settings,
+    has_waited: bool,
+    pending: Provisioning,
+    output: Output,
+) -> anyhow::Result<Exit> {
+    let (spec, provisioning) = (spec_in_force(settings), if has_waited { Provisioning::Succeeded } else { pending });
+    output.print(&as_data(&spec, provisioning), || as_table(&spec, provisioning))?;
+    Ok(Exit::Success)
+}
+
+pub fn as_table(spec: &Spec, provisioning: Provisioning) -> String {
+    let or = |names: &[String], otherwise: &str| if names.is_empty() { otherwise.into() } else { names.join(", ") };
+    let rules: Vec<String> = spec.rules.iter().map(|(rule, level)| format!("{rule}={level:?}")).collect();
+    let kinds: Vec<String> =
+        spec.workload_kinds.iter().map(|kind| format!("{}.{}", kind.resource, kind.group)).collect();
+    let rows = [
+        ("Level", format!("{:?}{}", spec.level(), if spec.suspended { " (suspended)" } else { "" })),
+        ("Mode", format!("{:?}", spec.mode)),
+        ("Pod Security", format!("{:?}, {}", spec.pss_level(), spec.pod_security_standards_version)),
+        ("Excluded namespaces", or(&spec.excluded_namespaces, "none")),
+        ("System namespaces", spec.system_exclusions().collect::<Vec<&str>>().join(", ")),
+        ("Namespaces at Warn", or(&spec.warn_namespaces, "")),
+        ("Allowed images", or(&spec.allowed_images, "any")),
+        ("Rules", or(&rules, "")),
+        (
+            "Exemptions",
+            if spec.exemptions.is_empty() { String::new() } else { counted(spec.exemptions.len(), "exemption") },
+        ),
+        ("Existing violations", if spec.allow_existing_violations { "allowed" } else { "" }.into()),
+        ("Custom kinds", or(&kinds, "")),
+        ("Failure policy", format!("{:?}", spec.failure_policy)),
+        ("State", format!("{provisioning:?}")),
+    ];
+    plain_table(
+        ["", ""],
+        rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), wrap(&value, 25)]),
+    )
+}
+
+pub fn checks_table(checks: &[Check]) -> String {
+    let row = |check: &Check| {
+        let status = match check.status {
+            Condition::Ok => "ok",
+            Condition::Unknown => "unknown",
+            Condition::Warning => "warning",
+            Condition::Fault => "FAULT",
+        };
+        let lines = [Some(&check.detail), check.cure.as_ref()].into_iter().flatten().map(|line| wrap(line, 29));
+        [check.name.into(), status.into(), lines.collect::<Vec<String>>().join("\n")]
+    };
+    plain_table(["CHECK", "STATUS", "DETAIL"], checks.iter().map(row))
+}
+
+/// Only for a terminal, so that a script can still search each line.
+fn wrap(text: &str, margin: usize) -> String {
+    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        crate::model::text::wrap(text, terminal::width() - margin)
+    } else {
+        text.into()
+    }
+}

@@ -1,0 +1,240 @@
+//! `dry-run`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::config_flags::ConfigFlags;
+use super::{Exit, block_on, terminal};
+use crate::cluster::{Cluster, ConnectionOptions, Settings};
+use crate::config::{Fields, Policy};
+use crate::fix::{self, Rewrite};
+use crate::model::facts::Facts;
+use crate::model::text::printable;
+use crate::report::{Format, Report, TextOptions};
+use crate::scan::files::FileScan;
+use crate::scan::live::LiveScan;
+use crate::scan::{Selector, StoredObjects};
+use crate::source::{HelmChart, Inputs, Remark, parse_all};
+
+/// Check files or live objects, and show what the cluster would do with them
+///
+/// Files are judged at Enforce unless a level is given, and no cluster is contacted without --from-cluster or --live.
+/// Exits with 1 when something is denied, and with 2 when anything could not be read.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl safeguards dry-run manifests/ --pss-level Restricted
+  kubectl safeguards dry-run --helm charts/shop --values prod.yaml -o sarif
+  kubectl safeguards dry-run web.yaml --from-cluster --diff
+  kubectl safeguards dry-run --live deployments -A")]
+pub struct DryRun {
+    /// Files and folders; - is stdin
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// A file or folder, as in kubectl; can be repeated
+    #[arg(short, long, value_name = "PATH")]
+    filename: Vec<PathBuf>,
+    /// Folders are always read recursively; accepted as in kubectl
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+    /// A folder to render with `kubectl kustomize`
+    #[arg(short, long, value_name = "DIR")]
+    kustomize: Vec<PathBuf>,
+    /// A chart to render with `helm template`
+    #[arg(long, value_name = "CHART")]
+    helm: Option<PathBuf>,
+    /// A values file for --helm; can be repeated
+    #[arg(long, value_name = "FILE", requires = "helm")]
+    values: Vec<PathBuf>,
+    /// A value for --helm; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", requires = "helm")]
+    set: Vec<String>,
+    /// Judge the files with the cluster's configuration, Services, LimitRanges and stored objects
+    #[arg(long)]
+    from_cluster: bool,
+    /// Judge live objects as if they were submitted anew
+    #[arg(long, value_name = "TYPE[/NAME]", num_args = 0..=1, default_missing_value = "",
+          conflicts_with_all = ["paths", "filename", "kustomize", "helm", "from_cluster", "fix"])]
+    live: Option<String>,
+    /// The namespace of objects that name none, or to look in with --live
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// With --live: every namespace, and Nodes and StorageClasses
+    #[arg(short = 'A', long, requires = "live", conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// With --live: a label selector
+    #[arg(short = 'l', long, value_name = "SELECTOR", requires = "live")]
+    selector: Option<String>,
+
+    /// The format
+    #[arg(short, long, value_enum, ignore_case = true, default_value = "text", help_heading = "Output")]
+    output: Format,
+    /// Show the mutations as a diff
+    #[arg(long, help_heading = "Output")]
+    diff: bool,
+    /// Write the mutations into the files
+    #[arg(long, help_heading = "Output")]
+    fix: bool,
+    /// Exit with 1 for warnings too
+    #[arg(long, help_heading = "Output")]
+    strict: bool,
+    /// Print only findings and errors
+    #[arg(short, long, help_heading = "Output")]
+    quiet: bool,
+    /// Fold no repeats
+    #[arg(short, long, conflicts_with = "quiet", help_heading = "Output")]
+    verbose: bool,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    connection: ConnectionOptions,
+}
+
+impl DryRun {
+    pub(super) fn run(mut self) -> anyhow::Result<Exit> {
+        self.paths.append(&mut self.filename);
+        let has_files = !self.paths.is_empty() || !self.kustomize.is_empty() || self.helm.is_some();
+        self.config.refuse_paths(has_files || self.live.is_some())?;
+        ensure!(
+            has_files || self.live.is_some(),
+            "name what to check: a file, a folder, -f - for stdin, -k, --helm or --live"
+        );
+        ensure!(
+            !self.diff || matches!(self.output, Format::Text | Format::Json | Format::Yaml),
+            "--diff needs -o text, json or yaml"
+        );
+        self.config = std::mem::take(&mut self.config).load()?;
+        match &self.live {
+            Some(objects) => self.present(block_on(self.judge_live(objects))?),
+            None if self.from_cluster => block_on(async {
+                let cluster = self.connection.connect().await?;
+                self.check_files(&self.installed_policy(&cluster).await?, Some(&cluster)).await
+            }),
+            None => {
+                let policy = Policy::from_fields(&self.config.apply(&Fields::new())?)?;
+                // Nothing is awaited without a cluster, so this needs no runtime.
+                futures::FutureExt::now_or_never(self.check_files(&policy, None)).unwrap_or(Ok(Exit::Error))
+            }
+        }
+    }
+
+    async fn installed_policy(&self, cluster: &Cluster) -> anyhow::Result<Policy> {
+        let installed = Settings::read(cluster).await?.and_then(|settings| settings.fields_in_force());
+        if installed.is_none() && !self.quiet {
+            terminal::note(&format!(
+                "safeguards are not installed in {}, so this uses the flags and the defaults",
+                cluster.context
+            ));
+        }
+        let mut base = installed.unwrap_or_default();
+        // These limit what may be stored, not what may be asked.
+        if base.shift_remove("mode").is_some_and(|mode| mode == "Automatic") {
+            base.entry("podSecurityStandardsLevel").or_insert("Baseline".into());
+        }
+        if base.shift_remove("suspended").is_some_and(|suspended| suspended == true) && !self.quiet {
+            terminal::note("the safeguards are suspended; this shows what they do once resumed");
+        }
+        Ok(Policy::from_fields(&self.config.apply(&base)?)?)
+    }
+
+    async fn judge_live(&self, objects: &str) -> anyhow::Result<Report<'static>> {
+        let cluster = self.connection.connect().await?;
+        let policy = self.installed_policy(&cluster).await?;
+        let namespace =
+            if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(cluster.default_namespace()) };
+        let selector = Selector { namespace, labels: self.selector.as_deref().unwrap_or_default(), objects };
+        let scan = LiveScan {
+            cluster: &cluster,
+            policy: &policy,
+            selector,
+            wants_manifests: self.output == Format::Manifests,
+            wants_diffs: self.diff,
+        };
+        let counter = terminal::counter("Reading the cluster");
+        scan.run(&|count| counter.inc(count as u64), &mut |_, _, _| {}).await
+    }
+
+    async fn check_files(&self, policy: &Policy, cluster: Option<&Cluster>) -> anyhow::Result<Exit> {
+        let namespace = self.namespace.as_deref().or(cluster.map(Cluster::default_namespace)).unwrap_or("default");
+        let mut inputs = Inputs::read(&self.paths);
+        self.kustomize.iter().for_each(|folder| inputs.render_kustomization(folder));
+        if let Some(chart) = &self.helm {
+            inputs.render_chart(&HelmChart { chart, values: &self.values, settings: &self.set, namespace });
+        }
+        let (mut report, rewrites) = self.judge(&inputs, policy, namespace, cluster).await?;
+        if !self.fix {
+            return self.present(report);
+        }
+        let saved = fix::save(&rewrites);
+        saved.left_alone.iter().for_each(|remark| terminal::warning(&printable(&remark.to_string())));
+        saved
+            .files
+            .iter()
+            .filter(|_| !self.quiet)
+            .for_each(|file| terminal::say(&format!("Fixed {}", printable(file))));
+        let diffs: Vec<Option<String>> = report.results.iter_mut().map(|result| result.diff.take()).collect();
+        // What is left is reported on the lines that it is on now.
+        inputs.reread(&saved.files);
+        inputs.errors.extend(saved.errors);
+        let (mut report, _) = self.judge(&inputs, policy, namespace, cluster).await?;
+        report.results.iter_mut().zip(diffs).for_each(|(result, diff)| result.diff = diff);
+        self.present(report)
+    }
+
+    async fn judge<'s>(
+        &self,
+        inputs: &'s Inputs,
+        policy: &Policy,
+        namespace: &str,
+        cluster: Option<&Cluster>,
+    ) -> anyhow::Result<(Report<'s>, Vec<Rewrite<'s>>)> {
+        let (bar, mut arenas) =
+            (terminal::byte_bar(inputs.sources.iter().map(|source| source.text.len()).sum()), Vec::new());
+        let mut parsed = parse_all(&inputs.sources, &mut arenas, &|bytes| bar.inc(bytes as u64));
+        parsed.errors.extend_from_slice(&inputs.errors);
+        parsed.notes.extend_from_slice(&inputs.notes);
+        parsed.skipped += inputs.skipped;
+        let manifests = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node);
+        let (stored, facts) = match cluster {
+            Some(cluster) => StoredObjects::fetch(cluster, policy, manifests, namespace).await?,
+            None => (StoredObjects::default(), Facts::default()),
+        };
+        let (wants_manifests, wants_rewrites) = (self.output == Format::Manifests, self.diff || self.fix);
+        Ok(FileScan { policy, default_namespace: namespace, stored: &stored, wants_manifests, wants_rewrites }
+            .run(parsed, facts))
+    }
+
+    fn present(&self, mut report: Report) -> anyhow::Result<Exit> {
+        if report.results.is_empty() && report.errors.is_empty() {
+            report.errors.push(Remark::general("no Kubernetes object was found, so nothing was checked"));
+        }
+        report.results.iter_mut().filter(|_| !self.diff).for_each(|result| result.diff = None);
+        report.notes.iter().filter(|_| !self.quiet).for_each(|note| terminal::note(&printable(&note.to_string())));
+        let options = TextOptions {
+            colour: terminal::has_colour(io::stdout()),
+            width: terminal::width(),
+            verbose: self.verbose,
+            quiet: self.quiet,
+        };
+        let mut out = terminal::stdout();
+        report.write(self.output, options, &mut out)?;
+        out.flush()?;
+        if self.output == Format::Manifests {
+            _ = report.write(
+                Format::Text,
+                TextOptions { colour: terminal::has_colour(io::stderr()), quiet: true, ..options },
+                &mut io::stderr(),
+            );
+        }
+        report.errors.iter().for_each(|error| terminal::error(&printable(&error.to_string())));
+        let (summary, is_complete) = (report.summary(), report.errors.is_empty());
+        // The process is about to end, which frees this at once.
+        std::mem::forget(report);
+        Ok(match summary.denied > 0 || (self.strict && summary.warned > 0) {
+            _ if !is_complete => Exit::Error,
+            true => Exit::Denied,
+            false => Exit::Success,
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Flags for how the webhook runs.
+
+use super::{prompt, terminal};
+use crate::cluster::Cluster;
+use crate::install::{Hosting, ImageOptions, ImageSource};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Running the webhook")]
+pub struct HostingFlags {
+    /// How many Pods to run [default: 2]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=50))]
+    replicas: Option<u32>,
+    /// Use the nodes' network, where the control plane cannot reach Pods; =false undoes it
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    host_network: Option<bool>,
+    /// With --host-network: the node's port for the webhook. Metrics take the next one
+    #[arg(long, default_value_t = 9443, requires = "host_network", value_parser = clap::value_parser!(u16).range(1024..65535))]
+    port: u16,
+    /// A Secret in safeguards-system to pull the image with. Can be repeated; "" clears the list
+    #[arg(long, value_name = "NAME")]
+    image_pull_secret: Option<Vec<String>>,
+}
+
+impl HostingFlags {
+    pub fn names_any(&self) -> bool {
+        self.replicas.is_some() || self.host_network.is_some() || self.image_pull_secret.is_some()
+    }
+
+    pub fn apply(&self, base: Hosting) -> Hosting {
+        let secrets = self
+            .image_pull_secret
+            .as_ref()
+            .map(|names| names.iter().filter(|name| !name.is_empty()).cloned().collect());
+        Hosting {
+            replicas: self.replicas.unwrap_or(base.replicas),
+            host_port: self.host_network.map_or(base.host_port, |is_on| is_on.then_some(self.port)),
+            pull_secrets: secrets.unwrap_or(base.pull_secrets),
+            ..base
+        }
+    }
+}
+
+pub async fn image_source(options: &ImageOptions, cluster: &Cluster, may_ask: bool) -> anyhow::Result<ImageSource> {
+    if let Some(source) = options.choose(cluster).await? {
+        return Ok(source);
+    }
+    let need = "The webhook's image is built from this binary, and needs a registry that the cluster can pull from.";
+    anyhow::ensure!(
+        may_ask,
+        "no registry is known. {need} Nothing was changed. Run:\n  {}",
+        this_command(&["--registry", "REGISTRY/PREFIX"])
+    );
+    terminal::say(need);
+    Ok(options.in_registry(&prompt::line("Registry, such as myteam.azurecr.io")?))
+}
+
+/// The command as it was typed, with more words after it, quoted for a shell.
+pub fn this_command(more: &[&str]) -> String {
+    let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    format!("kubectl safeguards {}", shell_words::join(typed.chain(more.iter().map(ToString::to_string))))
+}

@@ -1,0 +1,80 @@
+//! `list`
+
+use serde_json::Value;
+
+use super::describe::{self, Output};
+use super::target::Target;
+use super::{Exit, terminal};
+use crate::cluster::{Cluster, ConnectionOptions, Settings, items, text};
+use crate::install::health::Health;
+use crate::report::plain_table;
+
+/// List installations, a row for each cluster
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl safeguards list
+  kubectl safeguards list --all-contexts -o json")]
+pub struct List {
+    /// Look in every context of the kubeconfig
+    #[arg(long, conflicts_with_all = ["context", "cluster", "name"])]
+    all_contexts: bool,
+    /// json and yaml have the shape of `az aks safeguards list`
+    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl List {
+    pub(super) async fn run(self) -> anyhow::Result<Exit> {
+        let connection = &self.target.connection;
+        let outcomes = if self.all_contexts {
+            let look = async |context: kube::config::NamedContext| {
+                let options = ConnectionOptions { context: Some(context.name.clone()), ..connection.clone() };
+                async { installation(&options.connect().await?).await }
+                    .await
+                    .map_err(|error| error.context(context.name))
+            };
+            futures::future::join_all(connection.read_kubeconfig()?.contexts.into_iter().map(look)).await
+        } else {
+            vec![Ok(installation(&self.target.connect().await?).await?)]
+        };
+        let (mut found, mut exit) = (Vec::new(), Exit::Success);
+        for outcome in outcomes {
+            match outcome {
+                Ok(installation) => found.extend(installation),
+                Err(error) => {
+                    terminal::error(&format!("{error:#}"));
+                    exit = Exit::Error;
+                }
+            }
+        }
+        let found = Value::Array(found);
+        let table =
+            || plain_table(["CONTEXT", "LEVEL", "POD SECURITY", "EXCLUDED", "STATE"], items(&found).iter().map(row));
+        self.output.print(&found, table)?;
+        Ok(exit)
+    }
+}
+
+async fn installation(cluster: &Cluster) -> anyhow::Result<Option<Value>> {
+    let Some(settings) = Settings::read(cluster).await? else { return Ok(None) };
+    let mut data =
+        describe::as_data(&describe::spec_in_force(&settings), Health::check(cluster, &settings).await?.provisioning);
+    data["context"] = cluster.context.as_str().into();
+    Ok(Some(data))
+}
+
+fn row(installation: &Value) -> [String; 5] {
+    let property = |name: &str| &installation["properties"][name];
+    let excluded: Vec<&str> = items(property("excludedNamespaces")).iter().map(text).collect();
+    let state = if property("suspended") == true { "Suspended" } else { text(property("provisioningState")) };
+    [
+        text(&installation["context"]),
+        text(property("level")),
+        text(property("podSecurityStandardsLevel")),
+        &excluded.join(","),
+        state,
+    ]
+    .map(String::from)
+}

@@ -1,0 +1,119 @@
+//! The command line: one file for each command. Nothing else in the crate prints.
+
+mod config_flags;
+mod create;
+mod delete;
+mod describe;
+mod dry_run;
+mod explain;
+mod hosting_flags;
+mod image;
+mod list;
+mod preview;
+mod prompt;
+mod render;
+mod serve;
+mod show;
+mod target;
+mod terminal;
+mod update;
+mod wait;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// The same for every command and every output format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Success = 0,
+    Denied = 1,
+    Error = 2,
+    Interrupted = 130,
+}
+
+/// Deployment safeguards for any Kubernetes cluster: warn about, repair or refuse bad workloads.
+#[derive(Parser)]
+#[command(
+    name = "kubectl-safeguards",
+    bin_name = "kubectl safeguards",
+    version,
+    max_term_width = 100,
+    after_help = "Examples:
+  kubectl safeguards dry-run manifests/
+  kubectl safeguards create --level Warn
+  kubectl safeguards update --level Enforce --pss-level Baseline
+
+Exit codes: 0 for success, 1 when something is denied, 2 for an error."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    DryRun(dry_run::DryRun),
+    Create(create::Create),
+    Update(update::Update),
+    Show(show::Show),
+    List(list::List),
+    Wait(wait::Wait),
+    Delete(delete::Delete),
+    Explain(explain::Explain),
+    Render(render::Render),
+    Image(image::Image),
+    Serve(serve::Serve),
+}
+
+pub fn run() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::DryRun(command) => command.run(),
+        Command::Create(command) => block_on(command.run()),
+        Command::Update(command) => block_on(command.run()),
+        Command::Show(command) => block_on(command.run()),
+        Command::List(command) => block_on(command.run()),
+        Command::Wait(command) => block_on(command.run()),
+        Command::Delete(command) => block_on(command.run()),
+        Command::Explain(command) => command.run(),
+        Command::Render(command) => command.run(),
+        Command::Image(command) => block_on(command.run()),
+        Command::Serve(command) => command.run(),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        if error.is::<prompt::Interrupted>() {
+            terminal::restore();
+            return Exit::Interrupted;
+        }
+        terminal::error(&format!("{error:#}"));
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+/// Starts tokio, for the commands that need it. Ctrl-C ends the work in an orderly way.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    install_crypto();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            biased;
+            _ = tokio::signal::ctrl_c() => Err(prompt::Interrupted.into()),
+            outcome = work => outcome,
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+fn install_crypto() {
+    _ = std::sync::Arc::unwrap_or_clone(crate::cluster::crypto_provider()).install_default();
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_flags_are_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,212 @@
+//! Shows what a change would do, and stands between the user and a change that strands running Pods.
+
+use std::collections::BTreeSet;
+
+use super::config_flags::ConfigFlags;
+use super::hosting_flags::this_command;
+use super::{Exit, prompt, terminal};
+use crate::cluster::{ApiError, Cluster, Tolerate};
+use crate::config::{Fields, Policy, is_glob};
+use crate::engine::Verdict;
+use crate::model::finding::Action;
+use crate::model::text::{counted, did_you_mean, printable};
+use crate::report::plain_table;
+use crate::scan::namespace_names;
+use crate::scan::preview::{Affected, Impact, Preview};
+
+/// Per namespace, before a change. `--dry-run` lists them all.
+const LISTED: usize = 10;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The preview")]
+pub struct PreviewFlags {
+    /// Show what would be denied and mutated, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Go ahead although some running Pods could not be replaced
+    #[arg(long)]
+    allow_disruption: bool,
+}
+
+pub struct Proposal<'p> {
+    pub cluster: &'p Cluster,
+    /// What the flags are applied to.
+    pub base: &'p Fields,
+    pub previous: Option<&'p Policy>,
+    pub may_ask: bool,
+}
+
+impl PreviewFlags {
+    /// `Some` ends the command there. Answers at the prompt are added to `flags`; `chosen` holds earlier ones, as words.
+    pub async fn review(
+        &self,
+        proposal: Proposal<'_>,
+        flags: &mut ConfigFlags,
+        mut chosen: Vec<String>,
+    ) -> anyhow::Result<Option<Exit>> {
+        let policy = Policy::from_fields(&flags.apply(proposal.base)?)?;
+        warn_about_names(proposal.cluster, flags, &policy).await?;
+        let mut preview = Preview::default();
+        if self.dry_run || policy.may_be_stricter_than(proposal.previous) {
+            let counter = terminal::counter("Judging the cluster's workloads");
+            preview =
+                Preview::of(proposal.cluster, &policy, proposal.previous, &|count| counter.inc(count as u64)).await?;
+            drop(counter);
+            preview.errors.iter().for_each(|error| terminal::warning(&format!("the preview is incomplete: {error}")));
+            if self.dry_run {
+                terminal::print(&describe(&preview, usize::MAX))?;
+            } else if !preview.namespaces.is_empty() {
+                terminal::say(&describe(&preview, LISTED));
+            }
+        }
+        if self.dry_run {
+            terminal::say("This was a dry run. Nothing was changed.");
+            return Ok(Some(if preview.errors.is_empty() { Exit::Success } else { Exit::Error }));
+        }
+        if proposal.may_ask && !flags.names_exclusions() {
+            let excluded = offer_exclusions(&mut preview)?;
+            chosen.extend(
+                (!excluded.is_empty())
+                    .then(|| if proposal.previous.is_some() { "--add-excluded-ns" } else { "--excluded-ns" }.into()),
+            );
+            chosen.extend(excluded.clone());
+            flags.add_excluded_ns = excluded;
+        }
+        if !chosen.is_empty() {
+            terminal::say(&format!(
+                "The same without questions:\n  {}",
+                this_command(&chosen.iter().map(String::as_str).collect::<Vec<&str>>())
+            ));
+        }
+        let risk = match preview.stranded_pods() {
+            _ if self.allow_disruption => return Ok(None),
+            0 if preview.errors.is_empty() => return Ok(None),
+            0 => "some workloads could not be checked".to_owned(),
+            count => format!("{} could not be replaced", counted(count, "running Pod")),
+        };
+        if proposal.may_ask && prompt::confirm(&format!("Under this configuration, {risk}. Go ahead?"))? {
+            return Ok(None);
+        }
+        let stranded =
+            preview.namespaces.iter().filter(|(_, impact)| impact.stranded_pods() > 0).map(|(name, _)| name.as_str());
+        let namespaces =
+            Some(stranded.collect::<Vec<&str>>().join(" ")).filter(|names| !names.is_empty()).unwrap_or("NAME".into());
+        terminal::error(&format!(
+            "under this configuration, {risk}. Nothing was changed.\nFix or exempt the workloads, or add one of:\n  \
+             --add-excluded-ns {namespaces}\n  --warn-ns {namespaces}\n  --allow-disruption"
+        ));
+        Ok(Some(Exit::Denied))
+    }
+}
+
+async fn warn_about_names(cluster: &Cluster, flags: &ConfigFlags, policy: &Policy) -> anyhow::Result<()> {
+    for name in flags.removed_namespaces().iter().filter(|name| !is_glob(name) && policy.excludes(name)) {
+        terminal::warning(&format!("{name} stays excluded, because a glob matches it"));
+    }
+    let named = flags.named_namespaces();
+    let existing =
+        if named.is_empty() { None } else { namespace_names(cluster).await.tolerate(&[ApiError::FORBIDDEN])? };
+    let Some(existing) = existing else { return Ok(()) };
+    for name in named.iter().filter(|name| !is_glob(name) && !existing.contains(name)) {
+        let hint = did_you_mean(name, existing.iter().map(String::as_str));
+        terminal::warning(&format!("the cluster has no namespace {name}; whoever makes it escapes enforcement.{hint}"));
+    }
+    Ok(())
+}
+
+/// Takes the chosen namespaces out of the preview.
+fn offer_exclusions(preview: &mut Preview) -> anyhow::Result<Vec<String>> {
+    let names: Vec<String> = preview.namespaces.keys().filter(|name| !name.is_empty()).cloned().collect();
+    let width = names.iter().map(String::len).max().unwrap_or_default();
+    let label = |name: &String| {
+        let impact = &preview.namespaces[name];
+        let stranded = Some(impact.stranded_pods())
+            .filter(|count| *count > 0)
+            .map(|count| format!(", {} stranded", counted(count, "Pod")));
+        format!(
+            "{name:width$}  {} denied, {} mutated{}",
+            impact.with_verdict(Verdict::Denied),
+            impact.mutated(),
+            stranded.unwrap_or_default()
+        )
+    };
+    let items: Vec<String> = names.iter().map(label).collect();
+    let indexes = if items.is_empty() {
+        Vec::new()
+    } else {
+        prompt::choose_many("Namespaces to exclude (Space selects, Enter goes on)", &items)?
+    };
+    let excluded: Vec<String> = indexes.into_iter().map(|index| names[index].clone()).collect();
+    preview.namespaces.retain(|name, _| !excluded.contains(name));
+    Ok(excluded)
+}
+
+fn describe(preview: &Preview, limit: usize) -> String {
+    if preview.namespaces.is_empty() {
+        return "Nothing in the cluster would be denied, warned about or mutated.".into();
+    }
+    let heading = |name: &str| if name.is_empty() { "(cluster)".to_owned() } else { name.to_owned() };
+    let mut lines = vec!["What runs keeps running. When these objects are next changed or made anew:".to_owned()];
+    for (name, impact) in &preview.namespaces {
+        lines.push(format!("\n{}", heading(name)));
+        lines.extend(describe_namespace(impact, limit).iter().map(|line| format!("  {}", printable(line))));
+    }
+    let rows = preview.namespaces.iter().map(|(name, impact)| {
+        let counts = [
+            impact.with_verdict(Verdict::Denied),
+            impact.with_verdict(Verdict::Warned),
+            impact.mutated(),
+            impact.stranded_pods(),
+        ];
+        let [denied, warned, mutated, stranded] = counts.map(|count| count.to_string());
+        [heading(name), denied, warned, mutated, stranded]
+    });
+    format!(
+        "{}\n\n{}\n",
+        lines.join("\n"),
+        plain_table(["NAMESPACE", "DENIED", "WARNED", "MUTATED", "STRANDED PODS"], rows)
+    )
+}
+
+fn describe_namespace(impact: &Impact, limit: usize) -> Vec<String> {
+    let join = |rules: BTreeSet<crate::model::rule::Rule>| {
+        rules.into_iter().map(|rule| rule.name()).collect::<Vec<&str>>().join(", ")
+    };
+    let mut lines = Vec::new();
+    for (workload, (pods, rules)) in &impact.stranded {
+        lines.push(format!(
+            "stranded  {workload}: {} could not be replaced ({})",
+            counted(*pods, "running Pod"),
+            join(rules.clone())
+        ));
+    }
+    for Affected { result, is_autoscaled } in impact.objects.iter().take(limit) {
+        let name = format!("{} {}", result.kind, result.name);
+        for action in [Action::Deny, Action::Warn] {
+            let rules = join(
+                result.findings.iter().filter(|finding| finding.action == action).map(|finding| finding.rule).collect(),
+            );
+            lines.extend((!rules.is_empty()).then(|| format!("{:9} {name}: {rules}", action.participle())));
+        }
+        lines.extend(
+            result
+                .is_mutated()
+                .then(|| format!("mutated   {name}: {}", join(result.notices.iter().map(|it| it.rule).collect()))),
+        );
+        lines.extend(
+            result
+                .notices
+                .iter()
+                .filter(|it| it.overwrites)
+                .map(|it| format!("            overwrites a value. {}", it.message)),
+        );
+        lines.extend(
+            is_autoscaled.then(|| "            has an autoscaler, whose target is a share of the request".into()),
+        );
+    }
+    lines.extend(
+        (impact.objects.len() > limit)
+            .then(|| format!("... and {} more; --dry-run lists them all", impact.objects.len() - limit)),
+    );
+    lines
+}

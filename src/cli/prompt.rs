@@ -1,0 +1,46 @@
+//! Questions. Callers ask only on a terminal; without one, nothing ever waits for input.
+
+use dialoguer::{Confirm, Input, MultiSelect, Select};
+
+use crate::config::Level;
+
+/// Ctrl-C, or Esc at a prompt.
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+fn answered<T>(answer: dialoguer::Result<Option<T>>) -> anyhow::Result<T> {
+    match answer.map_err(std::io::Error::from) {
+        Err(error) if error.kind() != std::io::ErrorKind::Interrupted => Err(error.into()),
+        answer => answer.ok().flatten().ok_or_else(|| Interrupted.into()),
+    }
+}
+
+pub fn level() -> anyhow::Result<Level> {
+    let choices = [
+        "Warn     warn about violations, and change nothing",
+        "Enforce  repair what can be repaired, and deny the rest",
+    ];
+    Ok([Level::Warn, Level::Enforce]
+        [answered(Select::new().with_prompt("Level").items(choices).default(0).interact_opt())?])
+}
+
+pub fn confirm(question: &str) -> anyhow::Result<bool> {
+    answered(Confirm::new().with_prompt(question).default(false).interact_opt())
+}
+
+/// The indexes of the chosen items.
+pub fn choose_many(question: &str, items: &[String]) -> anyhow::Result<Vec<usize>> {
+    answered(MultiSelect::new().with_prompt(question).items(items).report(false).interact_opt())
+}
+
+pub fn line(question: &str) -> anyhow::Result<String> {
+    answered(Input::new().with_prompt(question).interact_text().map(Some))
+}

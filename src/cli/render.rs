@@ -1,0 +1,47 @@
+//! `render`
+
+use super::config_flags::ConfigFlags;
+use super::hosting_flags::HostingFlags;
+use super::{Exit, terminal};
+use crate::cluster::Settings;
+use crate::config::{Fields, Policy};
+use crate::install::{Hosting, ImageOptions, crds, installation};
+use crate::source::yaml;
+
+/// Print the installation as YAML, for GitOps. Contacts no cluster
+///
+/// The output holds no keys and no webhook registrations: the server makes those.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl safeguards render --crds > crds.yaml
+  kubectl safeguards render --image \"$(kubectl safeguards image --push myteam.azurecr.io/safeguards)\" --level Warn")]
+pub struct Render {
+    /// Print only the CRDs, which must be applied first
+    #[arg(long)]
+    crds: bool,
+    /// The webhook's image; `kubectl safeguards image --push` makes one
+    #[arg(long, value_name = "REF", required_unless_present = "crds", value_parser = ImageOptions::parse_reference)]
+    image: Option<String>,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    hosting: HostingFlags,
+}
+
+impl Render {
+    pub(super) fn run(self) -> anyhow::Result<Exit> {
+        let objects: Vec<serde_json::Value> = match self.image.filter(|_| !self.crds) {
+            None => crds()?.into_iter().map(|manifest| manifest.object).collect(),
+            Some(image) => {
+                let fields = self.config.load()?.apply(&Fields::from_iter([("level".into(), "Warn".into())]))?;
+                Policy::from_fields(&fields)?;
+                let manifests = installation(&self.hosting.apply(Hosting { image, ..Hosting::default() }))?;
+                // One owner for each object, or a GitOps tool would report the two applications as in conflict.
+                let rest = manifests.into_iter().filter(|manifest| !manifest.is("CustomResourceDefinition"));
+                rest.map(|manifest| manifest.object).chain([Settings::manifest(&fields)]).collect()
+            }
+        };
+        terminal::print(&objects.iter().map(yaml::to_string).collect::<anyhow::Result<Vec<String>>>()?.join("---\n"))?;
+        Ok(Exit::Success)
+    }
+}

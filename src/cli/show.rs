@@ -1,0 +1,37 @@
+//! `show`
+
+use super::Exit;
+use super::describe::{self, Output};
+use super::target::Target;
+use crate::cluster::Settings;
+use crate::install::health::Health;
+
+/// Show the configuration and check the webhook's health
+///
+/// Exits with 2 where nothing is installed or a check finds a fault.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl safeguards show
+  kubectl safeguards show --resource-group shop --name production -o json")]
+pub struct Show {
+    /// json and yaml have the shape of `az aks safeguards show`
+    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Show {
+    pub(super) async fn run(self) -> anyhow::Result<Exit> {
+        let cluster = self.target.connect().await?;
+        let settings = Settings::require(&cluster).await?;
+        let (health, spec) = (Health::check(&cluster, &settings).await?, describe::spec_in_force(&settings));
+        let mut data = describe::as_data(&spec, health.provisioning);
+        data["health"] = serde_json::json!(health.checks);
+        let table = || {
+            format!("{}\n\n{}", describe::as_table(&spec, health.provisioning), describe::checks_table(&health.checks))
+        };
+        self.output.print(&data, table)?;
+        Ok(if health.faults().next().is_some() { Exit::Error } else { Exit::Success })
+    }
+}

@@ -1,0 +1,89 @@
+//! `wait`
+
+use std::time::{Duration, Instant};
+
+use super::Exit;
+use super::target::Target;
+use crate::cluster::{ApiError, Cluster, Settings};
+use crate::install::health::{Health, Provisioning};
+use crate::install::leftovers;
+
+/// Wait for a change that was started with --no-wait, or by kubectl
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl safeguards wait --created
+  kubectl safeguards wait --deleted --timeout 60")]
+pub struct Wait {
+    #[command(flatten)]
+    goal: Goal,
+    /// How long to wait
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
+    timeout: u32,
+    /// How long to pause between checks
+    #[arg(long, value_name = "SECONDS", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    interval: u32,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Goal {
+    /// Until the webhook is installed and answers
+    #[arg(long)]
+    created: bool,
+    /// Until the stored configuration is in force
+    #[arg(long)]
+    updated: bool,
+    /// Until nothing of it is left
+    #[arg(long)]
+    deleted: bool,
+    /// Until the configuration exists
+    #[arg(long)]
+    exists: bool,
+}
+
+impl Wait {
+    pub(super) async fn run(self) -> anyhow::Result<Exit> {
+        let cluster = self.target.connect().await?;
+        let (started, timeout) = (Instant::now(), Duration::from_secs(self.timeout.into()));
+        let mut has_connected = false;
+        loop {
+            let obstacle = match self.obstacle(&cluster).await {
+                Ok(None) => return Ok(Exit::Success),
+                Ok(Some(obstacle)) => obstacle,
+                // An API server may restart during a long wait.
+                Err(error) if has_connected && matches!(error.downcast_ref(), Some(ApiError::Unreachable { .. })) => {
+                    error.to_string()
+                }
+                Err(error) => return Err(error),
+            };
+            has_connected = true;
+            anyhow::ensure!(started.elapsed() < timeout, "timed out after {} s: {obstacle}", self.timeout);
+            tokio::time::sleep(
+                Duration::from_secs(self.interval.into()).min(timeout.saturating_sub(started.elapsed())),
+            )
+            .await;
+        }
+    }
+
+    /// What stands between now and the goal.
+    async fn obstacle(&self, cluster: &Cluster) -> anyhow::Result<Option<String>> {
+        if self.goal.deleted {
+            return Ok(leftovers(cluster).await?.first().map(|left| format!("{} is still there", left.address)));
+        }
+        let Some(settings) = Settings::read(cluster).await? else {
+            return Ok(Some("safeguards are not installed".into()));
+        };
+        if self.goal.exists {
+            return Ok(None);
+        }
+        settings
+            .error()
+            .map_or(Ok(()), |error| Err(anyhow::anyhow!("the stored configuration is invalid: {error}")))?;
+        let health = Health::check(cluster, &settings).await?;
+        let fault = health.faults().next().map(|fault| format!("{}: {}", fault.name, fault.detail));
+        Ok((health.provisioning != Provisioning::Succeeded)
+            .then(|| fault.unwrap_or(format!("it is still {:?}", health.provisioning))))
+    }
+}

@@ -1,0 +1,186 @@
+//! Requests to the API server. Objects travel as plain JSON, so that fields newer than this program survive.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::{Method, Request, header};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{Address, ApiError, MANAGED_BY, Tolerate, text, types};
+
+const PAGE_SIZE: &str = "500";
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub(super) client: kube::Client,
+    pub(super) timeout: Duration,
+    pub server: String,
+    pub context: String,
+}
+
+pub struct Reply {
+    pub body: String,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Selection<'s> {
+    pub labels: &'s str,
+    pub fields: &'s str,
+}
+
+/// One page of a list, with its items still as text.
+#[derive(Deserialize)]
+struct Page<'p> {
+    #[serde(borrow, default)]
+    items: Option<Vec<&'p RawValue>>,
+    metadata: Value,
+}
+
+impl Cluster {
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// `body` is its media type and its content. `action` completes "cannot …".
+    pub async fn send(
+        &self,
+        method: Method,
+        url: &str,
+        body: Option<(&str, &Value)>,
+        action: &str,
+    ) -> Result<Reply, ApiError> {
+        let (media_type, bytes) =
+            body.map_or(("application/json", Vec::new()), |(kind, json)| (kind, json.to_string().into()));
+        let exchange = async {
+            let request = Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, media_type);
+            let (head, body) = self.client.send(request.body(bytes.into())?).await?.into_parts();
+            anyhow::Ok((head, String::from_utf8(body.collect().await?.to_bytes().into())?))
+        };
+        let unreachable = |cause: String| ApiError::Unreachable { server: self.server.clone(), cause };
+        let (head, body) = match tokio::time::timeout(self.timeout, exchange).await {
+            Ok(result) => result.map_err(|error| unreachable(error.root_cause().to_string()))?,
+            Err(_) => return Err(unreachable(format!("no answer within {:?}", self.timeout))),
+        };
+        if !head.status.is_success() {
+            let status: Value = serde_json::from_str(&body).unwrap_or_default();
+            let message = status["message"].as_str().map_or_else(|| head.status.to_string(), String::from);
+            return Err(ApiError::Refused { action: action.into(), code: head.status.as_u16(), message });
+        }
+        let warnings = head.headers.get_all(header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
+        Ok(Reply { warnings: warnings.map(String::from).collect(), body })
+    }
+
+    async fn json(
+        &self,
+        method: Method,
+        url: &str,
+        body: Option<(&str, &Value)>,
+        action: &str,
+    ) -> Result<Value, ApiError> {
+        serde_json::from_str(&self.send(method, url, body, action).await?.body)
+            .map_err(|error| self.not_kubernetes(&error))
+    }
+
+    fn not_kubernetes(&self, error: &serde_json::Error) -> ApiError {
+        ApiError::Unreachable {
+            server: self.server.clone(),
+            cause: format!("its answer is not from Kubernetes ({error})"),
+        }
+    }
+
+    pub async fn get_path(&self, path: &str) -> Result<Value, ApiError> {
+        self.json(Method::GET, path, None, &format!("read {path}")).await
+    }
+
+    pub async fn get(&self, address: &Address) -> Result<Option<Value>, ApiError> {
+        self.json(Method::GET, &address.url(), None, &format!("read {address}")).await.tolerate(&[ApiError::NOT_FOUND])
+    }
+
+    /// Hands over each page in turn, so that a large cluster is never in memory at once.
+    pub async fn for_each_page(
+        &self,
+        collection: &Address,
+        selection: Selection<'_>,
+        mut visit: impl FnMut(&[&RawValue]),
+    ) -> Result<(), ApiError> {
+        let mut token = String::new();
+        loop {
+            let query = [
+                ("limit", PAGE_SIZE),
+                ("labelSelector", selection.labels),
+                ("fieldSelector", selection.fields),
+                ("continue", &token),
+            ];
+            let query = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
+                .finish();
+            let reply = self
+                .send(Method::GET, &format!("{}?{query}", collection.url()), None, &format!("list {collection}"))
+                .await?;
+            let page: Page = serde_json::from_str(&reply.body).map_err(|error| self.not_kubernetes(&error))?;
+            visit(&page.items.unwrap_or_default());
+            token = text(&page.metadata["continue"]).to_owned();
+            if token.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn list(&self, collection: &Address, selection: Selection<'_>) -> Result<Vec<Value>, ApiError> {
+        let mut objects: Vec<Value> = Vec::new();
+        let collect = |items: &[&RawValue]| {
+            objects.extend(items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok()))
+        };
+        self.for_each_page(collection, selection, collect).await.map(|()| objects)
+    }
+
+    pub async fn create(&self, address: &Address, object: &Value) -> Result<Value, ApiError> {
+        let url = format!("{}?fieldManager={}", address.collection().url(), MANAGED_BY.1);
+        self.json(Method::POST, &url, Some(("application/json", object)), &format!("create {address}")).await
+    }
+
+    /// Fails with a conflict where the object's `resourceVersion` is stale.
+    pub async fn replace(&self, address: &Address, object: &Value) -> Result<Value, ApiError> {
+        let url = format!("{}?fieldManager={}", address.url(), MANAGED_BY.1);
+        self.json(Method::PUT, &url, Some(("application/json", object)), &format!("update {address}")).await
+    }
+
+    /// Server-side apply.
+    pub async fn apply(&self, address: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
+        let url = format!(
+            "{}?force=true&fieldManager={}{}",
+            address.url(),
+            MANAGED_BY.1,
+            if dry_run { "&dryRun=All" } else { "" }
+        );
+        self.json(Method::PATCH, &url, Some(("application/apply-patch+yaml", object)), &format!("apply {address}"))
+            .await
+    }
+
+    /// A JSON merge patch.
+    pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Value, ApiError> {
+        let url = format!("{}?fieldManager={}&fieldValidation=Strict", address.url(), MANAGED_BY.1);
+        self.json(Method::PATCH, &url, Some(("application/merge-patch+json", patch)), &format!("update {address}"))
+            .await
+    }
+
+    /// Deletes an object or a collection. What is already gone is no error.
+    pub async fn delete(&self, address: &Address, query: &str) -> Result<(), ApiError> {
+        let url = format!("{}?{query}", address.url());
+        self.send(Method::DELETE, &url, None, &format!("delete {address}"))
+            .await
+            .tolerate(&[ApiError::NOT_FOUND])
+            .map(drop)
+    }
+
+    pub async fn may(&self, verb: &str, address: &Address) -> Result<bool, ApiError> {
+        let Address { resource, namespace, name, .. } = address;
+        let review = json!({"spec": {"resourceAttributes": {
+            "verb": verb, "group": resource.group(), "resource": resource.plural, "namespace": namespace, "name": name,
+        }}});
+        Ok(self.create(&types::ACCESS_REVIEW.at("", ""), &review).await?["status"]["allowed"] == true)
+    }
+}

@@ -1,0 +1,87 @@
+//! The configuration resource, as the cluster stores it.
+
+use serde_json::{Value, json};
+
+use super::{Address, ApiError, Cluster, text, types};
+use crate::config::{self, ConfigError, Fields, Policy};
+
+/// Marks a `create` or a `delete` that has not finished, so that running either again takes over.
+pub const OPERATION: &str = "kubectl-safeguards.dev/operation";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Operation {
+    Creating,
+    Deleting,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings(pub Value);
+
+impl Settings {
+    pub fn address() -> Address {
+        types::SETTINGS.at("", config::NAME)
+    }
+
+    pub fn manifest(fields: &Fields) -> Value {
+        json!({"apiVersion": config::API_VERSION, "kind": config::KIND, "metadata": {"name": config::NAME}, "spec": fields})
+    }
+
+    pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
+        Ok(cluster.get(&Self::address()).await?.map(Self))
+    }
+
+    pub async fn require(cluster: &Cluster) -> anyhow::Result<Self> {
+        let advice = "Run `kubectl safeguards create --level Warn` to install them";
+        Self::read(cluster)
+            .await?
+            .ok_or_else(|| anyhow::anyhow!("safeguards are not installed in {}. {advice}", cluster.context))
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.0["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        text(&self.0["metadata"]["uid"])
+    }
+
+    pub fn operation(&self) -> Option<Operation> {
+        serde_json::from_value(self.0["metadata"]["annotations"][OPERATION].clone()).ok()
+    }
+
+    pub fn fields(&self) -> Fields {
+        self.0["spec"].as_object().cloned().unwrap_or_default()
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.0["spec"]["suspended"] == true || !self.0["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    pub fn error(&self) -> Option<ConfigError> {
+        Policy::from_fields(&self.fields()).err()
+    }
+
+    /// The spec or, while that is invalid, the last valid one. The two ways out of an outage hold either way.
+    pub fn fields_in_force(&self) -> Option<Fields> {
+        if self.error().is_none() {
+            return Some(self.fields());
+        }
+        let mut fields = self.0["status"]["lastValidSpec"].as_object()?.clone();
+        fields.insert("suspended".into(), self.is_suspended().into());
+        if self.0["spec"]["level"] == "Warn" {
+            fields.insert("level".into(), "Warn".into());
+        }
+        Some(fields)
+    }
+
+    pub fn policy_in_force(&self) -> Option<Policy> {
+        Policy::from_fields(&self.fields_in_force()?).ok()
+    }
+
+    /// Replaces the spec, unless somebody else has changed the resource since it was read.
+    pub async fn write_spec(&self, cluster: &Cluster, fields: &Fields) -> Result<Self, ApiError> {
+        let mut resource = self.0.clone();
+        resource["spec"] = json!(fields);
+        cluster.replace(&Self::address(), &resource).await.map(Self)
+    }
+}

@@ -1,0 +1,81 @@
+//! Applies operations to a document's text, and proves the result by reading it back. The only user of `yaml-edit`.
+
+use std::str::FromStr;
+
+use bumpalo::Bump;
+use serde::Serialize;
+use yaml_edit::{Document as YamlDocument, YamlFile, YamlNode};
+
+use crate::model::edit::{Change, Operation};
+use crate::model::json::JsonReader;
+use crate::model::node::Node;
+use crate::model::path::Segment;
+use crate::source::yaml::{self, Layout};
+use crate::source::{Document, Provenance};
+
+pub fn edit(document: &Document, operations: &[Operation], expected: Node) -> Result<String, String> {
+    if document.source.provenance == Provenance::Rendered {
+        return Err("it is rendered, so the change belongs in its template or values".into());
+    }
+    let original = &document.source.text[document.range.clone()];
+    let edited = match document.is_json.then(|| reprint_json(original, document.root, expected)).flatten() {
+        Some(json) => json,
+        None => {
+            let file = YamlFile::from_str(original).map_err(|_| "its YAML is too unusual to edit safely")?;
+            let layout = (!document.is_json).then(|| Layout::of(original));
+            // One that cannot be made here may have been made at an anchor. Reading back decides.
+            operations.iter().for_each(|operation| _ = apply(&file, operation, layout));
+            file.to_string()
+        }
+    };
+    let arena = Bump::new();
+    let read_back = match document.is_json {
+        true => JsonReader::for_file(&arena, &edited).read(&edited).ok(),
+        false => yaml::parse(&arena, &edited, 0).ok().map(|tree| tree.root),
+    };
+    match read_back.is_some_and(|node| node == expected) {
+        true => Ok(edited),
+        false if original.contains('*') && original.contains('&') => {
+            Err("a value to change is shared through an alias".into())
+        }
+        false => Err("the edited text would not read back as the mutated object".into()),
+    }
+}
+
+/// For JSON that a program printed: the same printer gives the same lines.
+fn reprint_json(original: &str, root: Node, expected: Node) -> Option<String> {
+    let print = |node: Node| {
+        let Some(second_line) = original.lines().nth(1) else { return serde_json::to_string(&node).ok() };
+        let indent = &second_line[..second_line.len() - second_line.trim_start().len()];
+        let (mut json, formatter) = (Vec::new(), serde_json::ser::PrettyFormatter::with_indent(indent.as_bytes()));
+        node.serialize(&mut serde_json::Serializer::with_formatter(&mut json, formatter)).ok()?;
+        Some(String::from_utf8(json).ok()?.replace('\n', if original.contains("\r\n") { "\r\n" } else { "\n" }))
+    };
+    print(expected).filter(|_| print(root).as_deref() == Some(original))
+}
+
+/// With no `layout`, new values are written as JSON.
+fn apply(file: &YamlFile, operation: &Operation, layout: Option<Layout>) -> Option<()> {
+    let (last, parents) = operation.path.segments().split_last()?;
+    let root = YamlNode::Mapping(file.document()?.as_mapping()?);
+    let parent = parents.iter().try_fold(root, |node, segment| match *segment {
+        Segment::Key(key) => node.as_mapping()?.get(key),
+        Segment::Index(index) => node.as_sequence()?.get(index),
+    })?;
+    match (*last, operation.change) {
+        (Segment::Index(index), Change::Remove) => parent.as_sequence()?.remove(index).map(drop),
+        (Segment::Key(key), Change::Remove) => parent.as_mapping()?.remove(key).map(drop),
+        (Segment::Key(key), Change::Add(value) | Change::Replace(value)) => {
+            let mapping = parent.as_mapping()?;
+            let old = mapping.get(key).and_then(|old| old.as_scalar().map(ToString::to_string)).unwrap_or_default();
+            let entry = match (old.chars().next(), value.as_str(), layout) {
+                (Some(quote @ ('"' | '\'')), Some(text), _) => format!("value: {quote}{text}{quote}"),
+                (_, _, Some(layout)) => layout.write(&serde_json::json!({"value": value})).ok()?,
+                (_, _, None) => serde_json::json!({"value": value}).to_string(),
+            };
+            mapping.set(key, YamlDocument::from_str(&entry).ok()?.get("value")?);
+            Some(())
+        }
+        (Segment::Index(_), _) => None,
+    }
+}

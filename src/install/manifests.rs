@@ -1,0 +1,187 @@
+//! The embedded manifests, and the few things in them that vary.
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use crate::cluster::{Address, MANAGED_BY, ResourceType, WEBHOOK_NAME, items, text};
+use crate::config::NAMESPACE;
+use crate::model::kind::Kind;
+use crate::source::{Provenance, Source, parse_all};
+
+const CRDS: &str = include_str!("../../manifests/crd.yaml");
+const NAMESPACE_MANIFEST: &str = include_str!("../../manifests/namespace.yaml");
+const RBAC: &str = include_str!("../../manifests/rbac.yaml");
+const WEBHOOK: &str = include_str!("../../manifests/webhook.yaml");
+
+const VERSION_LABEL: &str = "app.kubernetes.io/version";
+const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub address: Address,
+    pub object: Value,
+}
+
+impl Manifest {
+    pub fn is(&self, kind: &str) -> bool {
+        self.address.resource.kind == kind
+    }
+}
+
+/// How the webhook is run. The Deployment is its only record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hosting {
+    pub image: String,
+    /// Of the CLI that chose the image.
+    pub version: String,
+    /// Set for an image that was built for one CPU.
+    pub architecture: Option<String>,
+    pub replicas: u32,
+    /// The node's port for the webhook. Health and metrics take the next one.
+    pub host_port: Option<u16>,
+    pub pull_secrets: Vec<String>,
+}
+
+impl Default for Hosting {
+    fn default() -> Self {
+        let version = crate::VERSION.into();
+        Self {
+            image: String::new(),
+            version,
+            architecture: None,
+            replicas: 2,
+            host_port: None,
+            pull_secrets: Vec::new(),
+        }
+    }
+}
+
+impl Hosting {
+    pub fn deployment() -> Address {
+        ResourceType::of(Kind::Deployment).at(NAMESPACE, WEBHOOK_NAME)
+    }
+
+    pub fn of(deployment: &Value) -> Self {
+        let pod = &deployment["spec"]["template"]["spec"];
+        let port = pod["containers"][0]["ports"][0]["containerPort"].as_u64();
+        Self {
+            image: text(&pod["containers"][0]["image"]).into(),
+            version: text(&deployment["metadata"]["labels"][VERSION_LABEL]).into(),
+            architecture: pod["nodeSelector"][ARCHITECTURE_LABEL].as_str().map(String::from),
+            replicas: deployment["spec"]["replicas"].as_u64().unwrap_or_default() as u32,
+            host_port: port.filter(|_| pod["hostNetwork"] == true).map(|port| port as u16),
+            pull_secrets: items(&pod["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).into()).collect(),
+        }
+    }
+
+    /// The prefix that its image was pushed under, where this plugin built that image.
+    pub fn registry(&self) -> Option<&str> {
+        self.image.split_once("/kubectl-safeguards@").map(|(prefix, _)| prefix).filter(|_| self.architecture.is_some())
+    }
+
+    fn configure(&self, deployment: &mut Value) {
+        deployment["metadata"]["labels"][VERSION_LABEL] = self.version.as_str().into();
+        let spec = &mut deployment["spec"];
+        spec["replicas"] = self.replicas.into();
+        if self.host_port.is_some() {
+            // A node has room for one such Pod, so the old one may have to go first.
+            spec["strategy"]["rollingUpdate"] = json!({"maxUnavailable": 1, "maxSurge": 0});
+        }
+        let pod = &mut spec["template"]["spec"];
+        pod["containers"][0]["image"] = self.image.as_str().into();
+        if let Some(architecture) = &self.architecture {
+            pod["nodeSelector"][ARCHITECTURE_LABEL] = architecture.as_str().into();
+        }
+        if !self.pull_secrets.is_empty() {
+            pod["imagePullSecrets"] = self.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+        }
+        if let Some(port) = self.host_port {
+            pod["hostNetwork"] = true.into();
+            let container = &mut pod["containers"][0];
+            container["args"] =
+                json!(["serve", format!("--listen=:{port}"), format!("--metrics-listen=:{}", port + 1)]);
+            container["ports"][0]["containerPort"] = port.into();
+            container["ports"][1]["containerPort"] = (port + 1).into();
+        }
+    }
+}
+
+pub fn crds() -> anyhow::Result<Vec<Manifest>> {
+    load(&[CRDS])
+}
+
+/// Everything but the configuration, in the order to apply it. The server makes the keys and the registrations.
+pub fn installation(hosting: &Hosting) -> anyhow::Result<Vec<Manifest>> {
+    let mut manifests = load(&[NAMESPACE_MANIFEST, CRDS, RBAC, WEBHOOK])?;
+    for manifest in &mut manifests {
+        if manifest.is("Deployment") {
+            hosting.configure(&mut manifest.object);
+        } else if manifest.is("Namespace") && hosting.host_port.is_some() {
+            manifest.object["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = "privileged".into();
+        }
+    }
+    Ok(manifests)
+}
+
+fn load(files: &[&str]) -> anyhow::Result<Vec<Manifest>> {
+    let sources: Vec<Source> =
+        files.iter().map(|text| Source::new("manifests".into(), (*text).into(), Provenance::Stdin)).collect();
+    let mut arenas = Vec::new();
+    let parsed = parse_all(&sources, &mut arenas, &|_| {});
+    parsed.errors.into_iter().next().map_or(Ok(()), Err).context("the embedded manifests are broken")?;
+    let manifest = |mut object: Value| {
+        object["metadata"]["labels"]["app.kubernetes.io/name"] = "kubectl-safeguards".into();
+        object["metadata"]["labels"][MANAGED_BY.0] = MANAGED_BY.1.into();
+        let (api_version, kind) = (text(&object["apiVersion"]).to_owned(), text(&object["kind"]).to_owned());
+        let resource = ResourceType {
+            plural: format!("{}s", kind.to_lowercase()).into(),
+            api_version: api_version.into(),
+            kind: kind.into(),
+        };
+        Manifest {
+            address: resource.at(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"])),
+            object,
+        }
+    };
+    Ok(parsed.documents.iter().map(|document| manifest(document.root.to_json())).collect())
+}
+
+pub fn is_ours(object: &Value) -> bool {
+    object["metadata"]["labels"][MANAGED_BY.0] == MANAGED_BY.1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Spec;
+    use crate::testing::Case;
+
+    #[test]
+    fn hosting_is_read_back_from_the_deployment() {
+        let hosting = Hosting {
+            image: "reg.io/a:1".into(),
+            architecture: Some("arm64".into()),
+            replicas: 3,
+            host_port: Some(9443),
+            pull_secrets: vec!["pull".into()],
+            ..Hosting::default()
+        };
+        assert_eq!(Hosting::of(&installation(&hosting).unwrap().last().unwrap().object), hosting);
+    }
+
+    #[test]
+    fn the_webhook_passes_its_own_rules_at_restricted() {
+        let mut deployment =
+            installation(&Hosting { image: "a:1".into(), ..Hosting::default() }).unwrap().pop().unwrap().object;
+        deployment["metadata"]["namespace"] = "shop".into();
+        let outcome = Case::new(&deployment.to_string()).config("podSecurityStandardsLevel: Restricted").run();
+        assert_eq!((outcome.findings, outcome.notices), (vec![], vec![]));
+    }
+
+    #[test]
+    fn the_schema_has_exactly_the_fields_of_the_spec() {
+        let schema = &crds().unwrap()[0].object["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        let keys = |map: &Value| map.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+        assert_eq!(keys(&schema["properties"]["spec"]["properties"]), keys(&json!(Spec::default())));
+    }
+}

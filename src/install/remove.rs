@@ -1,0 +1,109 @@
+//! Removes an installation. The server heals its registrations, so the order matters.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::manifests::is_ours;
+use super::preflight::pods;
+use super::rollout::POD_LABELS;
+use super::{Hosting, Installer, Manifest, POLL, installation};
+use crate::cluster::registration::Phase;
+use crate::cluster::{
+    ApiError, Cluster, OPERATION, Operation, ResourceType, Selection, Settings, TLS_SECRET, Tolerate, text, types,
+};
+use crate::config::NAMESPACE;
+use crate::model::kind::Kind;
+
+/// After this, a Pod is on a node that cannot confirm its end. Its role goes next, so it can do no more.
+const MAX_POD_EXIT: Duration = Duration::from_secs(20);
+
+/// What exists of an installation, whole or not, in the order that it was made.
+pub async fn leftovers(cluster: &Cluster) -> anyhow::Result<Vec<Manifest>> {
+    let mut addresses: Vec<_> =
+        installation(&Hosting::default())?.into_iter().map(|manifest| manifest.address).collect();
+    addresses.push(types::SECRET.at(NAMESPACE, TLS_SECRET));
+    addresses.extend(Phase::BOTH.map(Phase::address));
+    let objects = futures::future::try_join_all(addresses.iter().map(|address| cluster.get(address))).await?;
+    let found =
+        addresses.into_iter().zip(objects).filter_map(|(address, object)| Some(Manifest { address, object: object? }));
+    Ok(found.filter(|manifest| is_ours(&manifest.object)).collect())
+}
+
+impl Installer<'_> {
+    pub async fn remove(&self) -> anyhow::Result<()> {
+        self.progress.step("Removing the registrations");
+        let suspend =
+            json!({"metadata": {"annotations": {OPERATION: Operation::Deleting}}, "spec": {"suspended": true}});
+        self.cluster.patch(&Settings::address(), &suspend).await.tolerate(&[ApiError::NOT_FOUND])?;
+        self.unregister().await?;
+        self.progress.step("Stopping the webhook's Pods");
+        self.stop_pods().await?;
+        self.unregister().await?;
+
+        self.progress.step("Removing the rest");
+        self.cluster.delete(&Settings::address(), "").await?;
+        let mut rest = leftovers(self.cluster).await?;
+        if let Some(foreign) =
+            self.foreign_object().await?.filter(|_| rest.iter().any(|manifest| manifest.is("Namespace")))
+        {
+            self.progress.warn(&format!("keeping the namespace {NAMESPACE}, because {foreign} in it is not ours"));
+            rest.retain(|manifest| !manifest.is("Namespace"));
+        }
+        for manifest in rest.iter().rev() {
+            self.cluster.delete(&manifest.address, "").await?;
+        }
+        for manifest in rest.iter().filter(|_| self.timeout.is_some()) {
+            self.await_object(manifest, "go away", |stored| stored.is_none()).await?;
+        }
+        Ok(())
+    }
+
+    async fn unregister(&self) -> Result<(), ApiError> {
+        for phase in Phase::BOTH {
+            self.cluster.delete(&phase.address(), "").await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes each level itself, since a garbage collector that is stuck or behind would leave the Pods running.
+    async fn stop_pods(&self) -> Result<(), ApiError> {
+        let (started, selector) = (Instant::now(), format!("labelSelector={}", POD_LABELS.replace('=', "%3D")));
+        self.cluster.delete(&Hosting::deployment(), "").await?;
+        loop {
+            let has_waited_enough = started.elapsed() > MAX_POD_EXIT;
+            self.cluster.delete(&ResourceType::of(Kind::ReplicaSet).at(NAMESPACE, ""), &selector).await?;
+            self.cluster
+                .delete(&pods(), &format!("{selector}&gracePeriodSeconds={}", u8::from(!has_waited_enough)))
+                .await?;
+            if has_waited_enough
+                || self.cluster.list(&pods(), Selection { labels: POD_LABELS, fields: "" }).await?.is_empty()
+            {
+                return Ok(());
+            }
+            tokio::time::sleep(POLL * 2).await;
+        }
+    }
+
+    /// Something that a user keeps in our namespace, and would lose with it.
+    async fn foreign_object(&self) -> Result<Option<String>, ApiError> {
+        let workloads = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet, Kind::CronJob].map(ResourceType::of);
+        let claims = types::named("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+        for resource in [types::SECRET, types::CONFIG_MAP, claims].into_iter().chain(workloads) {
+            let objects = self.cluster.list(&resource.at(NAMESPACE, ""), Selection::default()).await?;
+            if let Some(object) = objects.iter().find(|object| !is_ours(object) && !is_made_for_every_namespace(object))
+            {
+                return Ok(Some(resource.at("", text(&object["metadata"]["name"])).to_string()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn is_made_for_every_namespace(object: &Value) -> bool {
+    let name = text(&object["metadata"]["name"]);
+    name.ends_with("-ca.crt")
+        || name == "istio-ca-root-cert"
+        || name.contains("-dockercfg-")
+        || name.contains("-token-")
+}

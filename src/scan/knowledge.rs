@@ -1,0 +1,88 @@
+//! What a cluster knows that bears on a verdict.
+
+use std::collections::{BTreeSet, HashMap};
+
+use bumpalo::Bump;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
+
+use super::selection::{is_cluster_scoped, judged_types};
+use crate::cluster::{Address, ApiError, Cluster, ResourceType, Selection, text};
+use crate::config::Policy;
+use crate::model::facts::Facts;
+use crate::model::json::JsonReader;
+use crate::model::kind::{Kind, group_of};
+use crate::model::node::Node;
+use crate::model::object::Object;
+
+const CONCURRENT_READS: usize = 16;
+
+pub async fn namespace_names(cluster: &Cluster) -> Result<Vec<String>, ApiError> {
+    let namespaces = cluster.list(&ResourceType::of(Kind::Namespace).at("", ""), Selection::default()).await?;
+    Ok(namespaces.iter().map(|namespace| text(&namespace["metadata"]["name"]).into()).collect())
+}
+
+/// The facts of these namespaces; "" stands for all.
+pub async fn cluster_facts(cluster: &Cluster, namespaces: impl IntoIterator<Item = &str>) -> Result<Facts, ApiError> {
+    let mut facts = Facts::default();
+    for namespace in namespaces {
+        for resource in Facts::KINDS.map(ResourceType::of) {
+            let learn = |items: &[&serde_json::value::RawValue]| {
+                let arena = Bump::new();
+                let nodes =
+                    items.iter().filter_map(|item| JsonReader::for_api(&arena, usize::MAX).read(item.get()).ok());
+                for object in
+                    nodes.filter_map(|node| Object::read_as(node, &resource.api_version, &resource.kind, &[]).ok())
+                {
+                    facts.learn(object.metadata.namespace, &object);
+                }
+            };
+            cluster.for_each_page(&resource.at(namespace, ""), Selection::default(), learn).await?;
+        }
+    }
+    Ok(facts)
+}
+
+/// The stored versions of the objects in some files.
+#[derive(Default)]
+pub struct StoredObjects(HashMap<[String; 4], Value>);
+
+impl StoredObjects {
+    /// Also returns the facts of the objects' namespaces.
+    pub async fn fetch<'a>(
+        cluster: &Cluster,
+        policy: &Policy,
+        manifests: impl Iterator<Item = Node<'a>>,
+        default_namespace: &str,
+    ) -> Result<(Self, Facts), ApiError> {
+        let types = judged_types(cluster, policy).await?;
+        let address = |node: Node| {
+            let is_its = |resource: &&ResourceType| {
+                resource.kind == node.str("kind") && resource.group() == group_of(node.str("apiVersion"))
+            };
+            let (resource, metadata) = (types.iter().find(is_its)?, node.get("metadata"));
+            let namespace =
+                Some(metadata.str("namespace")).filter(|given| !given.is_empty()).unwrap_or(default_namespace);
+            Some(resource.at(if is_cluster_scoped(resource) { "" } else { namespace }, metadata.str("name")))
+        };
+        let addresses: Vec<Address> =
+            manifests.filter_map(address).filter(|it| !policy.excludes(&it.namespace)).collect();
+        let namespaces: BTreeSet<&str> =
+            addresses.iter().map(|it| it.namespace.as_str()).filter(|it| !it.is_empty()).collect();
+        let read = async |address: &Address| {
+            let key =
+                [address.resource.group(), &address.resource.kind, &address.namespace, &address.name].map(String::from);
+            Ok(cluster.get(address).await?.map(|object| (key, object)))
+        };
+        let reads = futures::stream::iter(addresses.iter().filter(|address| !address.name.is_empty())).map(read);
+        let found: Vec<Option<([String; 4], Value)>> =
+            reads.buffer_unordered(CONCURRENT_READS).try_collect::<_>().await?;
+        Ok((Self(found.into_iter().flatten().collect()), cluster_facts(cluster, namespaces).await?))
+    }
+
+    pub fn get(&self, object: &Object, namespace: &str) -> Option<&Value> {
+        let key =
+            || [group_of(object.api_version), object.kind_name, namespace, object.metadata.name].map(String::from);
+        if self.0.is_empty() { None } else { self.0.get(&key()) }
+    }
+}

@@ -1,0 +1,11 @@
+//! Runs the engine over many objects: from files, or from a cluster.
+
+mod applied;
+pub mod files;
+mod knowledge;
+pub mod live;
+pub mod preview;
+mod selection;
+
+pub use knowledge::{StoredObjects, cluster_facts, namespace_names};
+pub use selection::Selector;

@@ -1,0 +1,61 @@
+//! Bounds the number and the idle time of connections.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::task::AbortHandle;
+
+const MAX_CONNECTIONS: usize = 512;
+/// For the handshake and the first request's head.
+const MAX_SILENCE: Duration = Duration::from_secs(5);
+/// Longer than the API server's own 90 s, so that it closes first and never writes to a closing connection.
+const MAX_IDLE: Duration = Duration::from_secs(120);
+
+/// Counts a connection's requests.
+#[derive(Clone, Default)]
+pub struct Activity(Arc<AtomicU64>);
+
+impl Activity {
+    pub fn note_request(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+struct Connection {
+    task: AbortHandle,
+    activity: Activity,
+    requests: u64,
+    last_active: Instant,
+}
+
+#[derive(Default)]
+pub struct Connections(Vec<Connection>);
+
+impl Connections {
+    /// When full it drops the least useful connection rather than the new one, which may be the API server's.
+    pub fn add(&mut self, task: AbortHandle, activity: Activity) {
+        if self.0.len() >= MAX_CONNECTIONS {
+            self.sweep();
+        }
+        let least_useful = || self.0.iter().enumerate().min_by_key(|(_, it)| (it.requests > 0, it.last_active));
+        if let Some((index, _)) = (self.0.len() >= MAX_CONNECTIONS).then(least_useful).flatten() {
+            self.0.swap_remove(index).task.abort();
+        }
+        self.0.push(Connection { task, activity, requests: 0, last_active: Instant::now() });
+    }
+
+    /// Forgets the connections that have ended, and ends those that are idle.
+    pub fn sweep(&mut self) {
+        let now = Instant::now();
+        self.0.retain_mut(|connection| {
+            let requests = connection.activity.0.load(Ordering::Relaxed);
+            if requests != connection.requests {
+                (connection.requests, connection.last_active) = (requests, now);
+            } else if now - connection.last_active > if requests == 0 { MAX_SILENCE } else { MAX_IDLE } {
+                connection.task.abort();
+            }
+            !connection.task.is_finished()
+        });
+    }
+}

@@ -1,0 +1,99 @@
+//! Decodes an AdmissionReview in one pass. What was read before an error is kept, because the API server writes the
+//! `uid`, the kind and the namespace ahead of the object: a review that is cut short can still be answered.
+
+use std::fmt;
+
+use bumpalo::Bump;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+
+use crate::model::json::{JsonReader, KeySeed, MAX_REVIEW_VALUES};
+use crate::model::node::Node;
+
+#[derive(Debug, Default)]
+pub struct Review<'a> {
+    pub uid: &'a str,
+    pub group: &'a str,
+    pub version: &'a str,
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub operation: &'a str,
+    pub subresource: &'a str,
+    pub user: Node<'a>,
+    pub object: Node<'a>,
+    pub old_object: Node<'a>,
+    /// Why the rest could not be read.
+    pub error: Option<String>,
+}
+
+impl<'a> Review<'a> {
+    pub fn decode(body: &'a [u8], arena: &'a Bump) -> Self {
+        // Checked once, so that serde need not check each string.
+        let text =
+            std::str::from_utf8(body).unwrap_or_else(|_| body.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+        let (mut review, mut reader) = (Self::default(), JsonReader::for_api(arena, MAX_REVIEW_VALUES));
+        let mut json = serde_json::Deserializer::from_str(text);
+        let fields = Fields { review: &mut review, reader: &mut reader, arena, is_request: false };
+        if let Err(error) = fields.deserialize(&mut json).and_then(|()| json.end()) {
+            review.error = Some(error.to_string());
+        }
+        review
+    }
+
+    pub fn username(&self) -> &'a str {
+        self.user.str("username")
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.user.get("groups").items().iter().filter_map(Node::as_str)
+    }
+}
+
+/// The fields of the review, or of the request in it.
+struct Fields<'f, 'a> {
+    review: &'f mut Review<'a>,
+    reader: &'f mut JsonReader<'a>,
+    arena: &'a Bump,
+    is_request: bool,
+}
+
+impl<'a> DeserializeSeed<'a> for Fields<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Fields<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an AdmissionReview")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        let Self { review, reader, arena, is_request } = self;
+        while let Some(key) = map.next_key_seed(KeySeed(arena))? {
+            let mut node = || map.next_value_seed(reader.seed(key));
+            match (is_request, key) {
+                (false, "request") => map.next_value_seed(Fields { review, reader, arena, is_request: true })?,
+                (true, "uid") => review.uid = node()?.as_str().unwrap_or_default(),
+                (true, "namespace") => review.namespace = node()?.as_str().unwrap_or_default(),
+                (true, "name") => review.name = node()?.as_str().unwrap_or_default(),
+                (true, "operation") => review.operation = node()?.as_str().unwrap_or_default(),
+                (true, "subResource") => review.subresource = node()?.as_str().unwrap_or_default(),
+                (true, "userInfo") => review.user = node()?,
+                (true, "object") => review.object = node()?,
+                (true, "oldObject") => review.old_object = node()?,
+                (true, "kind") => {
+                    let kind = node()?;
+                    (review.group, review.version, review.kind) =
+                        (kind.str("group"), kind.str("version"), kind.str("kind"));
+                }
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! What the server knows. In a cluster the controller keeps it current; standalone it is set once.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tokio::sync::{Notify, watch};
+
+use super::metrics::Metrics;
+use crate::config::Policy;
+use crate::model::facts::Facts;
+
+/// A third of the API server's timeout.
+const CATCH_UP: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub struct State {
+    /// `None` while there is no configuration, when every request is allowed.
+    pub policy: ArcSwapOption<Policy>,
+    pub certificate: ArcSwapOption<CertifiedKey>,
+    pub metrics: Metrics,
+    /// Set once the configuration, the caches and the certificate are loaded.
+    pub ready: OnceLock<()>,
+    /// When a probe first found it ready, after which the Service leads here.
+    pub first_ready_probe: OnceLock<Instant>,
+    /// Asks the controller to read the configuration again.
+    pub reload: Notify,
+    /// True from SIGTERM on.
+    pub stopping: watch::Sender<bool>,
+    facts: RwLock<Facts>,
+    generation: AtomicI64,
+    loaded: Notify,
+}
+
+impl State {
+    pub fn facts(&self) -> RwLockReadGuard<'_, Facts> {
+        self.facts.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn facts_mut(&self) -> RwLockWriteGuard<'_, Facts> {
+        self.facts.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    pub fn load(&self, policy: Option<Policy>, generation: i64) {
+        self.policy.store(policy.map(Arc::new));
+        self.generation.store(generation, Ordering::Release);
+        self.metrics.generation.set(generation);
+        self.loaded.notify_waiters();
+    }
+
+    /// Waits a moment for the configuration that the API server's registration already reflects.
+    pub async fn catch_up(&self, generation: i64) {
+        let deadline = tokio::time::Instant::now() + CATCH_UP;
+        loop {
+            let loaded = self.loaded.notified();
+            if self.generation() >= generation {
+                return;
+            }
+            self.reload.notify_one();
+            if tokio::time::timeout_at(deadline, loaded).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+impl ResolvesServerCert for State {
+    fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
+        self.certificate.load_full()
+    }
+}
