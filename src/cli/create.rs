@@ -63,7 +63,8 @@ impl Create {
             chosen.extend(flags.level.into_iter().flat_map(|level| ["--level".into(), format!("{level:?}")]));
         }
         let platform = platform_namespaces(&namespace_names(&cluster).await?);
-        let base = Fields::from_iter((!platform.is_empty()).then(|| (SYSTEM_EXCLUDED.into(), platform.into())));
+        let mut base = Fields::from_iter([("podSecurityStandardsLevel".into(), "Privileged".into())]);
+        base.extend((!platform.is_empty()).then(|| (SYSTEM_EXCLUDED.into(), platform.into())));
         let system: Vec<String> =
             Policy::from_fields(&flags.apply(&base)?)?.spec.system_exclusions().map(String::from).collect();
         terminal::say(&format!("System namespaces, excluded: {}", system.join(", ")));

@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::model::text::printable;
 use crate::source::Source;
 
-/// Bytes shown on each side of the field. Minified JSON is all one line.
-const CONTEXT: usize = 200;
+/// The most bytes on each side of the field.
+const CONTEXT: usize = 400;
 
 pub struct Excerpt {
     pub line: usize,
@@ -15,16 +15,17 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    pub fn at(source: &Source, offset: usize) -> Self {
+    /// `None` far into a long line, such as minified JSON, where the position alone says more.
+    pub fn at(source: &Source, offset: usize) -> Option<Self> {
         let (text, line) = (&source.text, source.position(offset).line);
         let bounds = source.line_range(line);
         let offset = text.floor_char_boundary(offset.min(bounds.end));
-        let start = text.floor_char_boundary(offset.saturating_sub(CONTEXT)).max(bounds.start);
+        let start = Some(bounds.start).filter(|start| offset - start <= CONTEXT)?;
         let end = text.floor_char_boundary(offset + CONTEXT).min(bounds.end);
         let (token, after) = text[offset..end].split_at(token_length(&text[offset..end]));
         let [before, token, after] =
             [&text[start..offset], token, after].map(|part| printable(&part.replace('\t', " ")).into_owned());
-        Self { line, underlined: before.len()..before.len() + token.len(), text: [before, token, after].concat() }
+        Some(Self { line, underlined: before.len()..before.len() + token.len(), text: [before, token, after].concat() })
     }
 }
 

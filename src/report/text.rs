@@ -87,18 +87,21 @@ fn diagnostic(result: &ObjectResult, finding: &ReportedFinding, with_remedy: boo
     let level = if finding.action == Action::Deny { Level::ERROR } else { Level::WARNING };
     let title = level.with_name(finding.action.participle()).primary_title(printable(&finding.message));
     let mut group = Group::with_title(title.id(finding.rule.name()));
-    let rendered = result.origin.is_some_and(|origin| origin.source.provenance == Provenance::Rendered);
-    if let Some(place) = result.place(finding) {
-        let place = printable(&place).into_owned() + if rendered { " (as rendered)" } else { "" };
-        group = group.element(annotate_snippets::Origin::path(place));
-    }
-    if let Some(origin) = result.origin.filter(|origin| origin.may_be_quoted) {
-        let Excerpt { line, text, underlined } = Excerpt::at(origin.source, finding.offset);
+    let is_rendered = result.origin.is_some_and(|origin| origin.source.provenance == Provenance::Rendered);
+    let label = |place: &str| [printable(place).as_ref(), if is_rendered { " (rendered)" } else { "" }].concat();
+    let quoted = result.origin.filter(|origin| origin.may_be_quoted);
+    if let Some((origin, excerpt)) =
+        quoted.and_then(|origin| Some((origin, Excerpt::at(origin.source, finding.offset)?)))
+    {
         let last_key = finding.path.rsplit_once('.').map_or(&*finding.path, |(_, key)| key);
-        let label = finding.is_missing.then(|| format!("no {}", printable(last_key)));
+        let mark = AnnotationKind::Primary
+            .span(excerpt.underlined)
+            .label(finding.is_missing.then(|| format!("no {}", printable(last_key))));
         group = group.element(
-            Snippet::source(text).line_start(line).annotation(AnnotationKind::Primary.span(underlined).label(label)),
+            Snippet::source(excerpt.text).path(label(&origin.source.name)).line_start(excerpt.line).annotation(mark),
         );
+    } else if let Some(place) = result.place(finding) {
+        group = group.element(annotate_snippets::Origin::path(label(&place)));
     }
     let wrapped = |text: &str| {
         textwrap::fill(

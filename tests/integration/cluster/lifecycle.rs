@@ -1,0 +1,183 @@
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::need;
+use crate::support::cluster::{Cluster, REGISTRATIONS, ours, stored_spec, traces};
+use crate::support::objects::{Spoil, deployment, list, pod};
+use crate::support::run::{command, piped};
+use crate::support::{Folder, eventually, kubectl, safeguards, sh};
+
+#[test]
+fn create_protects_at_once_and_delete_leaves_nothing() {
+    let cluster = need!(Cluster::empty());
+    let shop = cluster.namespace("shop");
+    for command in ["show", "update --level Warn"] {
+        safeguards(command).exits(2).says("not installed").says("kubectl safeguards create");
+    }
+    assert_eq!(safeguards("list -o json").ok().json(), json!([]));
+
+    safeguards("create --level Enforce").ok().says("Context: test");
+    let nginx = deployment("web").image("nginx").with_container(json!({"livenessProbe": null, "readinessProbe": null}));
+    shop.apply(&nginx)
+        .denied("latest-tag")
+        .says("has no livenessProbe")
+        .says("has no readinessProbe")
+        .says("Forbidden");
+    assert_eq!(ours().kubectl("get pods -o jsonpath={..status.phase}").out, "Running Running");
+    safeguards("create --level Warn").exits(2).says("already installed").says("kubectl safeguards update");
+
+    safeguards("delete").exits(2).says("--yes");
+    safeguards("delete --yes").ok();
+    assert_eq!(traces(), "");
+    shop.try_create(&nginx).silent();
+    safeguards("create --level warning").ok();
+    shop.try_create(&nginx).warned("latest-tag");
+}
+
+#[test]
+fn update_changes_only_what_it_names_and_is_in_force_when_it_returns() {
+    let cluster = need!(Cluster::installed());
+    let (shop, folder) = (cluster.namespace("shop"), Folder::new());
+    let image = || ours().get("deployment safeguards")["spec"]["template"].clone();
+    let before = image();
+    cluster
+        .update("--excluded-ns a,b --pss-level baseline --allowed-images localhost:5000 docker.io")
+        .says("no namespace a");
+    for _ in 0..5 {
+        cluster.update("--level Enforce");
+        shop.try_create(&pod("a").image("nginx")).denied("latest-tag");
+        cluster.update("--level Warn");
+        shop.try_create(&pod("a").image("nginx")).warned("latest-tag");
+    }
+    let file = "apiVersion: kubectl-safeguards.dev/v1\nkind: DeploymentSafeguards\nspec: {level: Enforce, rules: {probes: Warn}}";
+    cluster.update(&format!(
+        "--config {} --level Warn --add-excluded-ns c --remove-excluded-ns a",
+        folder.write("c.yaml", file)
+    ));
+    let shown = &safeguards("show -o json").ok().json()["properties"];
+    assert_eq!(
+        ["level", "podSecurityStandardsLevel", "excludedNamespaces", "allowedImages", "rules", "provisioningState"]
+            .map(|key| &shown[key]),
+        [
+            &json!("Warn"),
+            &json!("Baseline"),
+            &json!(["b", "c"]),
+            &json!(["localhost:5000", "docker.io"]),
+            &json!({"probes": "Warn"}),
+            &json!("Succeeded")
+        ]
+    );
+    safeguards("show").ok().says("Baseline").says("b, c").says("probes=Warn").says("2 of 2 ready");
+    cluster.update("--excluded-ns '' --rule probes=Default");
+    assert_eq!((&stored_spec()["excludedNamespaces"], &stored_spec()["rules"]), (&json!([]), &json!({})));
+    assert_eq!(image(), before);
+}
+
+#[test]
+fn concurrent_updates_all_hold() {
+    let _cluster = need!(Cluster::installed());
+    sh("for n in 1 2 3 4; do kubectl safeguards update --add-excluded-ns n$n & pids+=($!); done; for p in ${pids[@]}; do wait $p || exit; done").ok();
+    let mut names: Vec<String> = serde_json::from_value(stored_spec()["excludedNamespaces"].clone()).unwrap();
+    names.sort();
+    assert_eq!(names, ["n1", "n2", "n3", "n4"]);
+}
+
+#[test]
+fn a_refused_create_changes_nothing() {
+    let _cluster = need!(Cluster::empty());
+    safeguards("create --level Enforce --as nobody")
+        .exits(2)
+        .says("you lack permission")
+        .says("ClusterRole kubectl-safeguards");
+    safeguards("create").exits(2).says("--level");
+    safeguards("create --level Strict").exits(2).says("Warn, Enforce");
+    safeguards("create --level Warn --excluded-ns Shop").exits(2).says("not a namespace name");
+    safeguards("create --level Warn --context tset").exits(2).says("Did you mean \"test\"?");
+    safeguards("create --level Warn --registry localhost:1").exits(2).says("cannot push");
+    safeguards("create --level Warn --binary README.md").exits(2).says("not a Linux program");
+    kubectl("label node node-1 kubernetes.io/arch=s390x --overwrite && kubectl safeguards create --level Warn")
+        .exits(2)
+        .says("linux/s390x");
+    kubectl(&format!("label node node-1 --overwrite kubernetes.io/arch={}", sh("dpkg --print-architecture").out)).ok();
+
+    let advert = kubectl("-n kube-public get configmap local-registry-hosting -o json").ok().out;
+    kubectl("-n kube-public delete configmap local-registry-hosting").ok();
+    let with_no_registry = safeguards("create --level Enforce --excluded-ns 'a-*'");
+    piped("kubectl create -f -", advert).ok();
+    with_no_registry.exits(2).says("kubectl safeguards create --level Enforce --excluded-ns 'a-*' --registry ");
+    assert_eq!(traces(), "");
+}
+
+#[test]
+fn an_image_that_cannot_be_pulled_is_reported_and_registers_nothing() {
+    let _cluster = need!(Cluster::empty());
+    let started = Instant::now();
+    safeguards("create --level Enforce --image localhost:5000/missing:1")
+        .exits(2)
+        .says("cannot be pulled")
+        .says("missing:1");
+    assert!(started.elapsed() < Duration::from_secs(30));
+    assert_eq!(kubectl(&format!("get {REGISTRATIONS} -o name")).ok().out, "");
+    safeguards("create --level Enforce").ok();
+
+    safeguards("update --image localhost:5000/missing:1 --level Warn").exits(2).says("back on its previous image");
+    ours().await_rollout("deployment/safeguards");
+    safeguards("show").ok().says("Enforce");
+}
+
+#[test]
+fn a_killed_create_is_finished_by_the_next_or_removed_by_delete() {
+    use std::io::BufRead;
+    let cluster = need!(Cluster::empty());
+    let kill_at = |step: &str| {
+        let mut child = command("exec kubectl safeguards create --level Enforce")
+            .stderr(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = std::io::BufReader::new(child.stderr.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().starts_with(step)), "{step}");
+        std::thread::sleep(Duration::from_millis(40));
+        child.kill().unwrap();
+        child.wait().unwrap();
+    };
+    let shop = cluster.namespace("shop");
+    for step in ["Pushing", "Applying", "Waiting for the webhook", "Registering", "Waiting until"] {
+        kill_at(step);
+        safeguards("create --level Enforce").ok();
+        shop.try_create(&pod("a").image("nginx")).denied("latest-tag");
+        safeguards("delete --yes").ok();
+        if matches!(step, "Applying" | "Waiting until") {
+            kill_at(step);
+            safeguards("delete --yes").ok();
+            assert_eq!(traces(), "", "{step}");
+        }
+    }
+}
+
+#[test]
+fn platform_namespaces_that_exist_are_excluded_and_the_users_own_namespace_stays() {
+    let cluster = need!(Cluster::empty());
+    let [calico, gke] = ["calico-system", "gke-test"].map(|name| cluster.namespace_named(name));
+    cluster.namespace_named("safeguards-system").kubectl("create secret generic pull").ok();
+    safeguards("create --level Enforce --no-wait --image-pull-secret pull")
+        .ok()
+        .says("safeguards-system, calico-system, gke-test");
+    safeguards("wait --created --timeout 120").ok();
+    assert_eq!(stored_spec()["systemExcludedNamespaces"], json!(["calico-system", "gke-test"]));
+    assert_eq!(
+        ours().get("deployment safeguards")["spec"]["template"]["spec"]["imagePullSecrets"],
+        json!([{"name": "pull"}])
+    );
+    let bad = list([pod("a").image("nginx")]);
+    calico.try_create(&bad).silent();
+    cluster.namespace_named("flux-system").try_create(&bad).denied("latest-tag");
+    cluster.update("--remove-excluded-ns gke-test");
+    gke.try_create(&bad).denied("latest-tag");
+
+    safeguards("delete --yes --no-wait").ok();
+    safeguards("wait --deleted --timeout 60").ok();
+    assert_eq!(ours().kubectl("get secrets,deployments,services -o name").ok().out, "secret/pull\n");
+    kubectl("delete namespace safeguards-system").ok();
+    eventually("no trace", || traces().is_empty());
+}

@@ -1,0 +1,14 @@
+//! Real kubectl, a real API server, and the webhook in real Pods.
+
+mod az;
+mod faults;
+mod gitops;
+mod hostile;
+mod hosting;
+mod legacy;
+mod lifecycle;
+mod live;
+mod mutation;
+mod parity;
+mod preview;
+mod rules;

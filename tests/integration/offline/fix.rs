@@ -1,0 +1,110 @@
+use std::os::unix::fs::PermissionsExt;
+
+use super::reading::we_read;
+use crate::need;
+use crate::support::objects::{Spoil, pod};
+use crate::support::{Folder, data};
+
+const BEFORE: &str = "\
+# The job.
+apiVersion: v1
+kind: Pod
+metadata: &meta
+    name: 'a'   # quoted
+spec:
+    restartPolicy: Never
+    containers:
+        -   name: a
+            image: \"a:1\"
+            resources:
+                requests: {cpu: \"5m\", memory: 1Gi}  # tiny
+        -   name: b
+            image: b:1
+
+    # The end.
+    hostname: a
+";
+
+fn after() -> String {
+    let amounts = "\n                    cpu: 500m\n                    memory: 2048Mi";
+    let resources = format!("b:1\n            resources:\n                requests:{amounts}\n                limits:{amounts}");
+    BEFORE.replace("\"5m\"", "\"100m\"").replace("b:1", &resources)
+}
+
+#[test]
+fn a_fix_keeps_layout_encoding_permissions_and_links() {
+    type Save = fn(&str) -> Vec<u8>;
+    let savers: [Save; 4] = [
+        |text| text.into(),
+        |text| text.trim_end().into(),
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ];
+    for save in savers {
+        let folder = Folder::new();
+        let path = folder.write("real.yaml", save(BEFORE));
+        folder.sh("chmod 640 real.yaml && ln -s real.yaml link.yaml").ok();
+        folder.safeguards("dry-run link.yaml --diff").ok().says("@@ -9,9 +9,16 @@").says("+                requests: {cpu: \"100m\"");
+        assert_eq!(std::fs::read(&path).unwrap(), save(BEFORE));
+        folder.safeguards("dry-run link.yaml --fix").ok().says("Fixed link.yaml").never_says("mutated");
+        assert_eq!(String::from_utf8_lossy(&std::fs::read(&path).unwrap()), String::from_utf8_lossy(&save(&after())));
+        assert_eq!(std::fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
+        folder.safeguards("dry-run link.yaml --fix").ok().never_says("Fixed");
+        assert_eq!(folder.sh("test -L link.yaml && ls -A").ok().out, "link.yaml\nreal.yaml\n");
+    }
+}
+
+#[test]
+fn json_stays_json_and_lists_are_fixed_in_place() {
+    let (folder, bare) = (Folder::new(), pod("a").bare());
+    let items = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [pod("b"), bare]});
+    folder.write("pretty.json", format!("{items:#}\n"));
+    folder.write("odd.json", bare.to_string().replace("\"spec\":", "\n \"spec\" : "));
+    folder.safeguards("dry-run . --fix").ok().never_says("not fixed");
+    let [pretty, odd] = ["pretty.json", "odd.json"].map(|name| serde_json::from_str::<serde_json::Value>(&folder.read(name)).unwrap());
+    assert_eq!(odd["spec"]["containers"][0]["resources"]["limits"]["cpu"], "500m");
+    assert_eq!((&pretty["items"][1], format!("{pretty:#}\n")), (&odd, folder.read("pretty.json")));
+}
+
+#[test]
+fn what_cannot_be_fixed_faithfully_is_left_alone() {
+    let folder = Folder::new();
+    let head = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  restartPolicy: Never\n  containers:\n";
+    let shared = "  - {name: a, image: 'a:1', resources: {requests: &tiny {cpu: 1m, memory: 1Gi}}}\n";
+    let unshareable = format!("{BEFORE}---\n{head}{shared}  overhead: *tiny\n");
+    folder.write("alias.yaml", &unshareable);
+    folder.safeguards("dry-run alias.yaml --fix").ok().says("alias.yaml:19:1: not fixed: a value to change is shared through an alias");
+    assert_eq!(folder.read("alias.yaml"), unshareable);
+
+    let both = format!("{head}{shared}  - {{name: b, image: 'b:1', resources: {{requests: *tiny}}}}\n");
+    folder.write("both.yaml", &both);
+    folder.safeguards("dry-run both.yaml --fix").ok();
+    assert_eq!(folder.read("both.yaml"), both.replace("1m", "100m"));
+
+    let latin1 = [b"# caf\xe9\n", BEFORE.as_bytes()].concat();
+    let path = folder.write("latin1.yaml", &latin1);
+    folder.safeguards("dry-run latin1.yaml --fix").exits(2).says("is not valid UTF-8");
+    assert_eq!(std::fs::read(path).unwrap(), latin1);
+    folder.safeguards("dry-run - --fix < alias.yaml").says("not fixed");
+}
+
+#[test]
+fn fixing_real_manifests_changes_only_the_lines_that_it_must() {
+    let root = need!(data("manifests"));
+    let copy = Folder::new();
+    copy.sh(&format!("cp -r --no-preserve=mode {}/. .", root.display())).ok();
+    let mut expected = we_read(copy.safeguards("dry-run . -o manifests").out.as_bytes()).unwrap();
+    copy.safeguards("dry-run . --fix").exits(1).never_says("not fixed");
+    let changes = copy.sh(&format!("diff -r {} .", root.display())).out;
+    let removed: Vec<&str> = changes.lines().filter_map(|line| line.strip_prefix('<')).map(str::trim).collect();
+    let is_amount = |line: &&str| line.starts_with("cpu: ") || line.starts_with("memory: ") || *line == "resources: {}";
+    assert!(removed.len() > 20 && removed.iter().all(is_amount), "{removed:?}");
+
+    let fixed = we_read(copy.safeguards("dry-run . -o manifests").out.as_bytes()).unwrap();
+    for (expected, fixed) in expected.iter_mut().zip(&fixed) {
+        assert!(!fixed.to_string().contains("injected-limits"));
+        expected["metadata"] = fixed["metadata"].clone();
+        assert_eq!(expected, fixed);
+    }
+    assert_eq!(copy.safeguards("dry-run . --fix -o json").never_says("Fixed").json()["summary"]["mutated"], 0);
+}

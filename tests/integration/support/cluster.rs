@@ -1,0 +1,147 @@
+//! The real cluster that `tests/run` starts. One test has it at a time.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Value, json};
+
+use super::run::piped;
+use super::{Run, eventually, kubectl, safeguards, skip};
+
+static IN_USE: Mutex<bool> = Mutex::new(false);
+static NAMESPACES: AtomicUsize = AtomicUsize::new(0);
+
+pub const REGISTRATIONS: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+
+pub struct Cluster {
+    /// Whether the installation is a default one that the next test can take over.
+    is_reusable: MutexGuard<'static, bool>,
+    keeps_installation: bool,
+    namespaces: RefCell<Vec<String>>,
+}
+
+impl Cluster {
+    fn lock() -> Option<Self> {
+        std::env::var_os("SAFEGUARDS_TEST_CLUSTER").or_else(|| skip("the cluster that tests/run starts"))?;
+        let is_reusable = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(Self { is_reusable, keeps_installation: false, namespaces: RefCell::default() })
+    }
+
+    /// With nothing installed, and no other test's workloads.
+    pub fn empty() -> Option<Self> {
+        let cluster = Self::lock()?;
+        safeguards("delete --yes").ok();
+        kubectl("delete namespaces --selector test --timeout 120s").ok();
+        Some(cluster)
+    }
+
+    /// With a default installation at Warn. The test may change the configuration and nothing else.
+    pub fn installed() -> Option<Self> {
+        let mut cluster = Self::lock()?;
+        if *cluster.is_reusable {
+            cluster.replace_spec(json!({"level": "Warn"}));
+        } else {
+            safeguards("delete --yes").ok();
+            safeguards("create --level Warn").ok();
+        }
+        cluster.keeps_installation = true;
+        Some(cluster)
+    }
+
+    /// As `installed`, for a test that damages the installation.
+    pub fn disposable() -> Option<Self> {
+        let mut cluster = Self::installed()?;
+        cluster.keeps_installation = false;
+        Some(cluster)
+    }
+
+    pub fn update(&self, flags: &str) -> Run {
+        safeguards(&format!("update --allow-disruption {flags}")).ok()
+    }
+
+    /// As GitOps would.
+    pub fn replace_spec(&self, spec: Value) {
+        let patch = json!([{"op": "replace", "path": "/spec", "value": spec}]);
+        piped("kubectl patch deploymentsafeguards default --type json --patch-file /dev/stdin", patch.to_string()).ok();
+        safeguards("wait --updated --timeout 60").ok();
+    }
+
+    pub fn namespace(&self, prefix: &str) -> Namespace {
+        self.namespace_named(&format!("{prefix}-{}", NAMESPACES.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn namespace_named(&self, name: &str) -> Namespace {
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"test": "yes"}}});
+        piped("kubectl create -f -", namespace.to_string()).ok();
+        self.namespaces.borrow_mut().push(name.into());
+        eventually("a service account", || kubectl(&format!("-n {name} get serviceaccount default")).code == 0);
+        Namespace(name.into())
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        *self.is_reusable = self.keeps_installation && !std::thread::panicking();
+        for name in self.namespaces.borrow().iter() {
+            // Pods first: the node has room for few, and a namespace takes seconds to start emptying.
+            kubectl(&format!(
+                "-n {name} delete deployments,daemonsets,cronjobs,jobs,replicasets,pods --all --wait=false"
+            ));
+            kubectl(&format!("delete namespace {name} --wait=false"));
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Namespace(pub String);
+
+impl std::fmt::Display for Namespace {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl Namespace {
+    pub fn kubectl(&self, arguments: &str) -> Run {
+        kubectl(&format!("-n {self} {arguments}"))
+    }
+
+    pub fn send(&self, verb: &str, object: &Value) -> Run {
+        piped(&format!("kubectl -n {self} {verb} -f -"), object.to_string())
+    }
+
+    pub fn apply(&self, object: &Value) -> Run {
+        self.send("apply", object)
+    }
+
+    /// A server-side dry run.
+    pub fn try_create(&self, object: &Value) -> Run {
+        self.send("create --dry-run=server -o json", object)
+    }
+
+    pub fn get(&self, object: &str) -> Value {
+        self.kubectl(&format!("get {object} -o json")).ok().json()
+    }
+
+    pub fn await_rollout(&self, workload: &str) {
+        self.kubectl(&format!("rollout status {workload} --timeout 120s")).ok();
+    }
+}
+
+pub fn ours() -> Namespace {
+    Namespace("safeguards-system".into())
+}
+
+pub fn stored_spec() -> Value {
+    ours().get("deploymentsafeguards default")["spec"].clone()
+}
+
+/// Every object of every type that has "safeguards" in its name or namespace.
+pub fn traces() -> String {
+    let types = "$(kubectl api-resources --verbs list -o name | grep -v componentstatuses | paste -sd,)";
+    let listing =
+        kubectl(&format!("get {types} -A -o custom-columns=:.kind,:.metadata.namespace,:.metadata.name")).ok().out;
+    listing.lines().filter(|line| line.contains("safeguards")).collect::<Vec<_>>().join("\n")
+}

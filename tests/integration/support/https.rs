@@ -1,0 +1,124 @@
+//! A small HTTPS client that can also misbehave, and a standalone server to point it at.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubectl_safeguards::controller::certificate;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use serde_json::Value;
+
+use super::run::command;
+use super::{Folder, eventually};
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub address: String,
+    host: String,
+    tls: Arc<ClientConfig>,
+}
+
+impl Endpoint {
+    pub fn new(address: &str, host: &str, ca: &[u8]) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificate::parse_all(ca));
+        let builder = ClientConfig::builder_with_provider(kubectl_safeguards::cluster::crypto_provider());
+        let tls =
+            builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+        Self { address: address.into(), host: host.into(), tls: tls.into() }
+    }
+
+    pub fn connect(&self) -> Connection {
+        let socket = TcpStream::connect(&self.address).unwrap();
+        socket.set_nodelay(true).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        let session = ClientConnection::new(self.tls.clone(), self.host.clone().try_into().unwrap()).unwrap();
+        Connection(BufReader::new(StreamOwned::new(session, socket)))
+    }
+
+    pub fn post(&self, path: &str, body: impl AsRef<[u8]>) -> (u16, String) {
+        self.connect().post(path, body.as_ref())
+    }
+
+    /// The `response` of a review's answer.
+    pub fn review(&self, path: &str, review: impl ToString) -> Value {
+        let (status, body) = self.post(path, review.to_string());
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str::<Value>(&body).unwrap()["response"].take()
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let mut connection = self.connect();
+        connection.send(&format!("GET {path}"), 0, b"");
+        connection.receive()
+    }
+}
+
+pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
+
+impl Connection {
+    /// `length` is what the head announces, which need not be the truth.
+    pub fn send(&mut self, request_line: &str, length: usize, body: &[u8]) {
+        let head = format!("{request_line} HTTP/1.1\r\nHost: webhook\r\nContent-Length: {length}\r\n\r\n");
+        self.write(&[head.as_bytes(), body].concat());
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.0.get_mut().write_all(bytes).unwrap();
+        self.0.get_mut().flush().unwrap();
+    }
+
+    pub fn receive(&mut self) -> (u16, String) {
+        let head: Vec<String> =
+            self.0.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+        let mut body = vec![0; length];
+        self.0.read_exact(&mut body).unwrap();
+        (head[0][9..12].parse().unwrap(), String::from_utf8(body).unwrap())
+    }
+
+    pub fn post(&mut self, path: &str, body: &[u8]) -> (u16, String) {
+        self.send(&format!("POST {path}"), body.len(), body);
+        self.receive()
+    }
+}
+
+pub struct Server {
+    pub process: Child,
+    pub endpoint: Endpoint,
+    pub folder: Folder,
+}
+
+impl Server {
+    pub fn start(flags: &str) -> Self {
+        let (folder, issued) = (Folder::new(), certificate::issue("localhost", Duration::from_secs(3600)).unwrap());
+        let (certificate, key) = (folder.write("tls.crt", issued.certificate), folder.write("tls.key", issued.key));
+        let log = folder.write("log", "");
+        folder.write("ca.crt", &issued.ca);
+        let script = format!(
+            "exec kubectl-safeguards serve --listen 127.0.0.1:0 --tls-cert {certificate} --tls-key {key} {flags} 2>{log}"
+        );
+        let process = command(&script).stdin(Stdio::null()).spawn().unwrap();
+        eventually("the server's first log line", || folder.read("log").ends_with('\n'));
+        let started: Value = serde_json::from_str(folder.read("log").lines().next().unwrap()).unwrap();
+        Self {
+            process,
+            endpoint: Endpoint::new(started["address"].as_str().unwrap(), "localhost", issued.ca.as_bytes()),
+            folder,
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+pub fn resident_kibibytes(process: u32) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap().trim_end_matches("kB").trim().parse().unwrap()
+}
