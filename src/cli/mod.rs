@@ -1,5 +1,6 @@
 //! The command line: one file for each command. Nothing else in the crate prints.
 
+mod completion;
 mod config_flags;
 mod create;
 mod delete;
@@ -64,10 +65,11 @@ enum Command {
     Render(render::Render),
     Image(image::Image),
     Serve(serve::Serve),
+    Completion(completion::Completion),
 }
 
 pub fn run() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = completion::answer().unwrap_or_else(|| match Cli::parse().command {
         Command::DryRun(command) => command.run(),
         Command::Create(command) => block_on(command.run()),
         Command::Update(command) => block_on(command.run()),
@@ -79,7 +81,8 @@ pub fn run() -> ExitCode {
         Command::Render(command) => command.run(),
         Command::Image(command) => block_on(command.run()),
         Command::Serve(command) => command.run(),
-    };
+        Command::Completion(command) => command.run(),
+    });
     let exit = outcome.unwrap_or_else(|error| {
         if error.is::<prompt::Interrupted>() {
             terminal::restore();

@@ -5,6 +5,7 @@ mod faults;
 mod gitops;
 mod hostile;
 mod hosting;
+mod installing;
 mod legacy;
 mod lifecycle;
 mod live;

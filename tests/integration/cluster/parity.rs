@@ -37,7 +37,8 @@ fn observed(run: &Run) -> (String, BTreeSet<String>) {
     if let Some((_, denial)) = run.err.split_once("denied the request:") {
         return ("denied".into(), rules_in(denial));
     }
-    assert_eq!(run.code, 0, "{run}");
+    // The Services are stored, so that each has its siblings. Admission comes before that is noticed.
+    assert!(run.code == 0 || run.err.contains("AlreadyExists"), "{run}");
     let is_finding = |line: &&str| {
         line.starts_with("Warning: [") && !line.contains("] Set resources") && !line.contains("] Added a")
     };
@@ -74,10 +75,7 @@ fn dry_run_and_the_cluster_agree_on_real_manifests() {
                 }
                 let name = object["metadata"]["name"].as_str().unwrap();
                 let is_service = object["kind"] == "Service";
-                // A Service is judged as new, with its siblings stored.
-                is_service.then(|| namespace.kubectl(&format!("delete service {name} --wait=false")).ok());
-                let sent =
-                    if is_service { namespace.send("create -o json", object) } else { namespace.try_create(object) };
+                let sent = namespace.try_create(object);
                 let predicted =
                     (result["verdict"].as_str().unwrap().to_owned(), rules_of(&result).into_iter().collect());
                 assert_eq!(observed(&sent), predicted, "{name} with {flags}");

@@ -31,9 +31,17 @@ fn mistakes_on_the_command_line_name_their_cure() {
 fn a_mistake_in_a_configuration_is_shown_at_its_line() {
     let folder = Folder::new();
     let head = "apiVersion: kubectl-safeguards.dev/v1\nkind: DeploymentSafeguards\nspec:\n  level: Warn\n";
-    let check = |rest: &str| run(&format!("dry-run docs/examples/web.yaml --config {}", folder.write("c.yaml", format!("{head}{rest}"))));
-    check("  alowedImages: []\n").exits(2).says("c.yaml:5:3: spec.alowedImages: there is no field").says("Did you mean \"allowedImages\"?");
-    check("  exemptions:\n  - rules: [probes, latest]\n    reason: a\n").exits(2).says("c.yaml:6:21:").says("Did you mean \"latest-tag\"?");
+    let check = |rest: &str| {
+        run(&format!("dry-run docs/examples/web.yaml --config {}", folder.write("c.yaml", format!("{head}{rest}"))))
+    };
+    check("  alowedImages: []\n")
+        .exits(2)
+        .says("c.yaml:5:3: spec.alowedImages: there is no field")
+        .says("Did you mean \"allowedImages\"?");
+    check("  exemptions:\n  - rules: [probes, latest]\n    reason: a\n")
+        .exits(2)
+        .says("c.yaml:6:21:")
+        .says("Did you mean \"latest-tag\"?");
     check("level: Enforce\n").exits(2).says("settings go under spec");
     check("  excludedNamespaces:\n").ok().says("1 warned");
 }
@@ -42,11 +50,17 @@ fn a_mistake_in_a_configuration_is_shown_at_its_line() {
 fn a_cluster_that_is_down_or_silent_is_named() {
     let (folder, listener) = (Folder::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let server = format!("http://{}", listener.local_addr().unwrap());
-    let config = format!("{{current-context: a, contexts: [{{name: a, context: {{cluster: a}}}}], clusters: [{{name: a, cluster: {{server: '{server}'}}}}]}}");
+    let config = format!(
+        "{{current-context: a, contexts: [{{name: a, context: {{cluster: a}}}}], clusters: [{{name: a, cluster: {{server: '{server}'}}}}]}}"
+    );
     let config = folder.write("config", config);
     run(&format!("show --kubeconfig {config} --request-timeout 200ms")).exits(2).says("no answer within 200ms");
     drop(listener);
-    for command in ["create --level Warn", "update --suspend", "delete --yes", "show", "list", "wait --exists", "dry-run --live"] {
-        run(&format!("{command} --kubeconfig {config}")).exits(2).says(&format!("cannot reach the cluster at {server}: Connection refused"));
+    for command in
+        ["create --level Warn", "update --suspend", "delete --yes", "show", "list", "wait --exists", "dry-run --live"]
+    {
+        run(&format!("{command} --kubeconfig {config}"))
+            .exits(2)
+            .says(&format!("cannot reach the cluster at {server}: Connection refused"));
     }
 }

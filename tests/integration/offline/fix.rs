@@ -27,7 +27,8 @@ spec:
 
 fn after() -> String {
     let amounts = "\n                    cpu: 500m\n                    memory: 2048Mi";
-    let resources = format!("b:1\n            resources:\n                requests:{amounts}\n                limits:{amounts}");
+    let resources =
+        format!("b:1\n            resources:\n                requests:{amounts}\n                limits:{amounts}");
     BEFORE.replace("\"5m\"", "\"100m\"").replace("b:1", &resources)
 }
 
@@ -44,7 +45,11 @@ fn a_fix_keeps_layout_encoding_permissions_and_links() {
         let folder = Folder::new();
         let path = folder.write("real.yaml", save(BEFORE));
         folder.sh("chmod 640 real.yaml && ln -s real.yaml link.yaml").ok();
-        folder.safeguards("dry-run link.yaml --diff").ok().says("@@ -9,9 +9,16 @@").says("+                requests: {cpu: \"100m\"");
+        folder
+            .safeguards("dry-run link.yaml --diff")
+            .ok()
+            .says("@@ -9,9 +9,16 @@")
+            .says("+                requests: {cpu: \"100m\"");
         assert_eq!(std::fs::read(&path).unwrap(), save(BEFORE));
         folder.safeguards("dry-run link.yaml --fix").ok().says("Fixed link.yaml").never_says("mutated");
         assert_eq!(String::from_utf8_lossy(&std::fs::read(&path).unwrap()), String::from_utf8_lossy(&save(&after())));
@@ -61,7 +66,8 @@ fn json_stays_json_and_lists_are_fixed_in_place() {
     folder.write("pretty.json", format!("{items:#}\n"));
     folder.write("odd.json", bare.to_string().replace("\"spec\":", "\n \"spec\" : "));
     folder.safeguards("dry-run . --fix").ok().never_says("not fixed");
-    let [pretty, odd] = ["pretty.json", "odd.json"].map(|name| serde_json::from_str::<serde_json::Value>(&folder.read(name)).unwrap());
+    let [pretty, odd] =
+        ["pretty.json", "odd.json"].map(|name| serde_json::from_str::<serde_json::Value>(&folder.read(name)).unwrap());
     assert_eq!(odd["spec"]["containers"][0]["resources"]["limits"]["cpu"], "500m");
     assert_eq!((&pretty["items"][1], format!("{pretty:#}\n")), (&odd, folder.read("pretty.json")));
 }
@@ -73,7 +79,10 @@ fn what_cannot_be_fixed_faithfully_is_left_alone() {
     let shared = "  - {name: a, image: 'a:1', resources: {requests: &tiny {cpu: 1m, memory: 1Gi}}}\n";
     let unshareable = format!("{BEFORE}---\n{head}{shared}  overhead: *tiny\n");
     folder.write("alias.yaml", &unshareable);
-    folder.safeguards("dry-run alias.yaml --fix").ok().says("alias.yaml:19:1: not fixed: a value to change is shared through an alias");
+    folder
+        .safeguards("dry-run alias.yaml --fix")
+        .ok()
+        .says("alias.yaml:19:1: not fixed: a value to change is shared through an alias");
     assert_eq!(folder.read("alias.yaml"), unshareable);
 
     let both = format!("{head}{shared}  - {{name: b, image: 'b:1', resources: {{requests: *tiny}}}}\n");

@@ -29,11 +29,21 @@ fn a_repository_is_judged_without_its_other_files() {
     ] {
         folder.write(name, text);
     }
-    assert_eq!(files(&folder.safeguards("dry-run . -o json").ok().results()), ["base/web.yaml", "overlay/service.json"]);
-    folder.safeguards("dry-run .").says("3 objects: 3 allowed; 6 other files skipped").says("--helm ./chart").says("-k ./overlay");
+    assert_eq!(
+        files(&folder.safeguards("dry-run . -o json").ok().results()),
+        ["base/web.yaml", "overlay/service.json"]
+    );
+    folder
+        .safeguards("dry-run .")
+        .says("3 objects: 3 allowed; 6 other files skipped")
+        .says("--helm ./chart")
+        .says("-k ./overlay");
     folder.safeguards("dry-run base base/web.yaml").says("2 objects");
     folder.safeguards("dry-run chart").exits(2).says("no Kubernetes object was found");
-    folder.safeguards("dry-run chart/values.yaml").exits(2).says("chart/values.yaml:1:1: this object has no apiVersion");
+    folder
+        .safeguards("dry-run chart/values.yaml")
+        .exits(2)
+        .says("chart/values.yaml:1:1: this object has no apiVersion");
 
     folder.write("base/broken.yaml", "apiVersion: v1\nkind: Pod\nmetadata:\n\tname: a\n");
     folder.write("base/typo.yaml", patch.replace("apiVersion", "apiversion"));
@@ -45,11 +55,17 @@ fn a_repository_is_judged_without_its_other_files() {
 fn files_know_of_each_other() {
     let folder = Folder::new();
     folder.write("a.yaml", format!("{}{}", service("a", "web"), deployment("web").bare()));
-    folder.write("b.yaml", format!("{}{}", service("b", "web"), limit_range(json!({"type": "Container", "max": {"memory": "1Gi"}}))));
+    folder.write(
+        "b.yaml",
+        format!("{}{}", service("b", "web"), limit_range(json!({"type": "Container", "max": {"memory": "1Gi"}}))),
+    );
     folder.write("c.yaml", service("c", "web").with(json!({"metadata": {"namespace": "other"}})).to_string());
     let results = folder.safeguards("dry-run . -n shop -o json").exits(1).results();
     assert_eq!(results.iter().map(|result| rules_of(result).len()).collect::<Vec<_>>(), [1, 0, 1, 0, 0]);
-    assert_eq!(results[0]["findings"][0]["message"], "same selector as service b in namespace shop with overlapping ports");
+    assert_eq!(
+        results[0]["findings"][0]["message"],
+        "same selector as service b in namespace shop with overlapping ports"
+    );
     assert!(results[1]["patch"].to_string().contains(r#""limits":{"cpu":"500m","memory":"1Gi"}"#));
     folder.write("only/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
     folder.safeguards("dry-run only").ok().says("1 object: 1 allowed");
@@ -60,9 +76,13 @@ fn real_charts_and_overlays_are_judged_only_once_rendered() {
     let root = need!(data("manifests"));
     need!(program("helm").and(program("kubectl")));
     let run = |arguments: &str| sh(&format!("cd {} && kubectl-safeguards dry-run -o json {arguments}", root.display()));
-    let whole = run(".").exits(1).says("--helm ./aks-store-demo/chart").says("-k ./aks-store-demo/kustomize/overlays/dev");
+    let whole =
+        run(".").exits(1).says("--helm ./aks-store-demo/chart").says("-k ./aks-store-demo/kustomize/overlays/dev");
     let results = whole.results();
-    assert!(results.len() > 150 && !files(&results).iter().any(|file| file.contains("chart") || file.contains("kustomization")));
+    assert!(
+        results.len() > 150
+            && !files(&results).iter().any(|file| file.contains("chart") || file.contains("kustomization"))
+    );
 
     let overlay = run("-k aks-store-demo/kustomize/overlays/dev").exits(1).results();
     assert!(overlay.len() > 15 && overlay.iter().all(|result| result["namespace"] == "dev"), "{}", overlay[0]);
@@ -70,10 +90,14 @@ fn real_charts_and_overlays_are_judged_only_once_rendered() {
     let values = values.write("values.yaml", "storeFront: {image: {tag: latest}}");
     let tagged_latest = |flags: &str| {
         let results = run(&format!("--helm aks-store-demo/chart {flags}")).exits(1).results();
-        let is_found = |result: &&Value| rules_of(result).contains(&"latest-tag".into()) && result["name"] == "store-front";
+        let is_found =
+            |result: &&Value| rules_of(result).contains(&"latest-tag".into()) && result["name"] == "store-front";
         results.iter().find(is_found).map(|result| result["file"].clone())
     };
-    assert_eq!(tagged_latest(&format!("--values {values}")), Some(json!("aks-store-demo/chart/templates/store-front.yaml")));
+    assert_eq!(
+        tagged_latest(&format!("--values {values}")),
+        Some(json!("aks-store-demo/chart/templates/store-front.yaml"))
+    );
     assert_eq!(tagged_latest(&format!("--values {values} --set storeFront.image.tag=1.0")), None);
     run("--helm missing/").exits(2).says("helm could not render it");
 }

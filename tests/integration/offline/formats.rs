@@ -18,14 +18,20 @@ fn python(script: &str, input: String) -> Option<String> {
     if sh("/usr/bin/python3 -c 'import jsonschema, junitparser, yaml'").code != 0 {
         return skip("Python with jsonschema, junitparser and yaml");
     }
-    Some(piped(&format!("/usr/bin/python3 -c 'import json, os, sys, jsonschema, junitparser, yaml; {script}'"), input).ok().out)
+    Some(
+        piped(&format!("/usr/bin/python3 -c 'import json, os, sys, jsonschema, junitparser, yaml; {script}'"), input)
+            .ok()
+            .out,
+    )
 }
 
 #[test]
 fn the_exit_code_is_the_same_in_every_format() {
     let (good, bad) = (pod("a").to_string(), pod("a").image("nginx").to_string());
     for format in FORMATS {
-        for (input, flags, code) in [(&good, "--strict", 0), (&bad, "", 1), (&bad, "--level Warn", 0), (&bad, "--level Warn --strict", 1)] {
+        for (input, flags, code) in
+            [(&good, "--strict", 0), (&bad, "", 1), (&bad, "--level Warn", 0), (&bad, "--level Warn --strict", 1)]
+        {
             dry_run(input, &format!("-o {format} {flags}")).exits(code);
         }
         dry_run(format!("{good}\n---\n: ["), &format!("-o {format}")).exits(2).says("invalid YAML");
@@ -39,7 +45,13 @@ fn json_has_the_documented_shape_and_yaml_the_same_data() {
     let run = sh("kubectl-safeguards dry-run docs/examples/web.yaml --rule probes=Disabled -o json").exits(1);
     let mut report = run.json();
     assert_eq!(report["results"][0]["patch"].take()[0]["path"], "/spec/template/spec/containers/0/resources");
-    assert!(report["results"][0]["findings"][0]["remedy"].take().as_str().unwrap().starts_with("Using explicit version tags"));
+    assert!(
+        report["results"][0]["findings"][0]["remedy"]
+            .take()
+            .as_str()
+            .unwrap()
+            .starts_with("Using explicit version tags")
+    );
     assert_eq!(
         report,
         json!({"version": 1, "errors": [],
@@ -51,7 +63,10 @@ fn json_has_the_documented_shape_and_yaml_the_same_data() {
                     "path": "spec.template.spec.containers[0].image"}]}]})
     );
     let excluded = dry_run(pod("a").image("nginx").to_string(), "-n kube-system -o json").ok().results().remove(0);
-    assert_eq!((&excluded["verdict"], &excluded["findings"], &excluded["patch"]), (&json!("excluded"), &json!([]), &json!([])));
+    assert_eq!(
+        (&excluded["verdict"], &excluded["findings"], &excluded["patch"]),
+        (&json!("excluded"), &json!([]), &json!([]))
+    );
     let from_yaml = need!(python("json.dump(yaml.safe_load(sys.stdin), sys.stdout)", dry_run(nasty(), "-o yaml").out));
     assert_eq!(from_yaml.parse::<serde_json::Value>().unwrap(), dry_run(nasty(), "-o json").json());
 }
@@ -60,7 +75,10 @@ fn json_has_the_documented_shape_and_yaml_the_same_data() {
 fn sarif_validates_against_the_published_schema() {
     need!(std::env::var_os("SAFEGUARDS_TEST_SARIF_SCHEMA").or_else(|| skip("SAFEGUARDS_TEST_SARIF_SCHEMA")));
     let folder = Folder::new();
-    folder.write("my app/#1.json", nasty().replace("[link](http://x){0}\",\"liveness", "[link](http://x){0}:latest\",\"liveness"));
+    folder.write(
+        "my app/#1.json",
+        nasty().replace("[link](http://x){0}\",\"liveness", "[link](http://x){0}:latest\",\"liveness"),
+    );
     folder.write("broken.yaml", "apiVersion: v1\nkind: [");
     folder.write("config", "{apiVersion: kubectl-safeguards.dev/v1, kind: DeploymentSafeguards, spec: {rules: {latest-tag: Warn}, exemptions: [{rules: [resource-requests], reason: a, namespace: '*'}]}}");
     let run = folder.safeguards("dry-run . -o sarif --allowed-images reg.io --config config").exits(2);
@@ -70,7 +88,10 @@ fn sarif_validates_against_the_published_schema() {
     assert_eq!(results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "my%20app/%231.json");
     assert!(results[2]["message"]["text"].as_str().unwrap().contains(r"\[link\](http://x){{0}}"));
     assert_eq!(sarif["invocations"][0]["executionSuccessful"], false);
-    need!(python(r#"jsonschema.validate(json.load(sys.stdin), json.load(open(os.environ["SAFEGUARDS_TEST_SARIF_SCHEMA"])))"#, run.out));
+    need!(python(
+        r#"jsonschema.validate(json.load(sys.stdin), json.load(open(os.environ["SAFEGUARDS_TEST_SARIF_SCHEMA"])))"#,
+        run.out
+    ));
 }
 
 #[test]
@@ -98,7 +119,8 @@ fn text_from_manifests_stays_text() {
 
 #[test]
 fn no_excerpt_or_diff_shows_a_secret() {
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"password": "hunter2"}});
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"password": "hunter2"}});
     let bad = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "a", "image": "a"}]}});
     for input in [
         format!("{secret}{bad}"),

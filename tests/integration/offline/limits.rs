@@ -5,7 +5,8 @@ const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}
 
 #[test]
 fn alias_bombs_are_refused_and_ordinary_aliases_are_not() {
-    let levels: String = (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9))).collect();
+    let levels: String =
+        (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9))).collect();
     dry_run(format!("{HEAD}a0: &a0 x\n{levels}"), "").exits(2).says("aliases expand this document");
     let flat = |count: usize| format!("{HEAD}a: &a {}\nb: [{}]\n", "x".repeat(4000), "*a,".repeat(count));
     dry_run(flat(2000), "").exits(2).says("aliases expand this document");

@@ -18,7 +18,8 @@ pub fn we_read(input: &[u8]) -> Result<Vec<Value>, String> {
     use kubectl_safeguards::source::{Provenance, Source, parse_all};
     let (sources, mut arenas) = ([Source::decode("input".into(), input, Provenance::Stdin)], Vec::new());
     let parsed = parse_all(&sources, &mut arenas, &|_| {});
-    let objects = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node.to_json());
+    let objects =
+        parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node.to_json());
     parsed.errors.first().map_or_else(|| Ok(objects.collect()), |error| Err(error.to_string()))
 }
 
@@ -29,9 +30,18 @@ fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
 fn values() -> Vec<(&'static str, Value)> {
     vec![
         ("[yes, On, y, yEs, NO, ~, Null, nULL]", json!([true, true, true, "yEs", false, null, null, "nULL"])),
-        ("[0644, 00, 0x1F, 0o17, 0b11, 1_000, 089, -010, +5, 1:30]", json!([420, 0, 31, 15, 3, 1000, 89, -8, 5, "1:30"])),
-        ("[1e3, .5, 1., 1.5Gi, 1e999, -inf, 2027-06-30, 1.2.3, 0x]", json!([1000, 0.5, 1, "1.5Gi", "1e999", "-inf", "2027-06-30", "1.2.3", "0x"])),
-        ("[!!str yes, !!bool 'yes', !!int '0x10', !other true, ! true, !!binary YQ==]", json!(["yes", true, 16, "true", "true", "a"])),
+        (
+            "[0644, 00, 0x1F, 0o17, 0b11, 1_000, 089, -010, +5, 1:30]",
+            json!([420, 0, 31, 15, 3, 1000, 89, -8, 5, "1:30"]),
+        ),
+        (
+            "[1e3, .5, 1., 1.5Gi, 1e999, -inf, 2027-06-30, 1.2.3, 0x]",
+            json!([1000, 0.5, 1, "1.5Gi", "1e999", "-inf", "2027-06-30", "1.2.3", "0x"]),
+        ),
+        (
+            "[!!str yes, !!bool 'yes', !!int '0x10', !other true, ! true, !!binary YQ==]",
+            json!(["yes", true, 16, "true", "true", "a"]),
+        ),
         ("{on: 1, 0x10: 2, 1.5: 3, 'no': 4, !!binary cA==: 5}", json!({"true": 1, "16": 2, "1.5": 3, "no": 4, "p": 5})),
         ("[&base {p: true, q: 1}, {<<: *base, p: false}]", json!([{"p": true, "q": 1}, {"p": false, "q": 1}])),
         ("[&base {p: true}, {p: false, <<: *base}]", json!([{"p": true}, {"p": true}])),
@@ -69,7 +79,8 @@ fn scalars_merges_and_streams_are_read_as_specified() {
         assert_eq!(we_read(format!("{HEAD}value: {text}").as_bytes()).unwrap()[0]["value"], expected, "{text}");
     }
     for (stream, expected) in streams() {
-        let names: Vec<String> = we_read(&stream).unwrap().iter().map(|it| it["metadata"]["name"].as_str().unwrap().into()).collect();
+        let names: Vec<String> =
+            we_read(&stream).unwrap().iter().map(|it| it["metadata"]["name"].as_str().unwrap().into()).collect();
         assert_eq!(names.join(" "), expected, "{}", String::from_utf8_lossy(&stream));
     }
 }
@@ -79,7 +90,12 @@ fn real_kubectl_reads_them_the_same() {
     need!(program("kubectl"));
     let documents = values().into_iter().map(|(text, _)| format!("{HEAD}value: {text}").into_bytes());
     for input in documents.chain(streams().into_iter().map(|(stream, _)| stream)) {
-        assert_eq!(we_read(&input).unwrap(), kubectl_reads(&input).ok().objects(), "{}", String::from_utf8_lossy(&input));
+        assert_eq!(
+            we_read(&input).unwrap(),
+            kubectl_reads(&input).ok().objects(),
+            "{}",
+            String::from_utf8_lossy(&input)
+        );
     }
 }
 
@@ -97,8 +113,12 @@ fn what_kubectl_would_read_otherwise_than_an_editor_is_refused() {
 #[test]
 fn a_repeated_key_gets_a_note_and_a_merge_does_not() {
     let baseline = "--pss-level Baseline";
-    dry_run(format!("{POD}  hostPID: false\n  hostPID: true\n"), baseline).exits(1).says("note: <stdin>:11:3: the key \"hostPID\" is repeated");
-    dry_run(format!("{POD}    securityContext: {{<<: {{privileged: true}}, privileged: false}}\n"), baseline).ok().never_says("note:");
+    dry_run(format!("{POD}  hostPID: false\n  hostPID: true\n"), baseline)
+        .exits(1)
+        .says("note: <stdin>:11:3: the key \"hostPID\" is repeated");
+    dry_run(format!("{POD}    securityContext: {{<<: {{privileged: true}}, privileged: false}}\n"), baseline)
+        .ok()
+        .never_says("note:");
 }
 
 #[test]
@@ -110,16 +130,32 @@ fn the_api_servers_defaults_and_types_apply() {
     assert!(!has(format!("{POD}  volumes: [{{name: a}}]\n"), "pss-volume-types"));
     assert!(has(format!("{POD}    ports: [{{containerPort: 80}}]\n  hostNetwork: true\n"), "pss-host-ports"));
     assert!(rules(POD.replace("v1\nkind: Pod", "serving.knative.dev/v1\nkind: Service")).is_empty());
-    let exported = POD.replace("  name: a\nspec", "  name: a\n  managedFields: [{fieldsV1: {'f:spec': {.: {}}}}]\nspec") + "status: {phase: Running}\n";
+    let exported = POD
+        .replace("  name: a\nspec", "  name: a\n  managedFields: [{fieldsV1: {'f:spec': {.: {}}}}]\nspec")
+        + "status: {phase: Running}\n";
     assert_eq!(rules(exported), rules(POD.into()));
 
-    for (cpu, is_raised) in [("0.5", false), ("1", false), ("1e3", false), (".5", false), ("100000u", false), ("0.099", true), ("99000u", true)] {
-        let result = dry_run(format!("{POD}    resources: {{requests: {{cpu: {cpu}, memory: 129M}}}}\n"), "-o json").ok().results().remove(0);
+    for (cpu, is_raised) in [
+        ("0.5", false),
+        ("1", false),
+        ("1e3", false),
+        (".5", false),
+        ("100000u", false),
+        ("0.099", true),
+        ("99000u", true),
+    ] {
+        let result = dry_run(format!("{POD}    resources: {{requests: {{cpu: {cpu}, memory: 129M}}}}\n"), "-o json")
+            .ok()
+            .results()
+            .remove(0);
         assert_eq!(result["patch"] != json!([]), is_raised, "{cpu}");
     }
     let deployment = "apiVersion: apps/v1\nkind: Deployment\nspec:\n  template: {}\n";
     for (text, error) in [
-        (format!("{POD}    resources:\n      limits: {{memory: 2GB}}\n"), ":11:24: spec.containers[0].resources.limits.memory must be a quantity"),
+        (
+            format!("{POD}    resources:\n      limits: {{memory: 2GB}}\n"),
+            ":11:24: spec.containers[0].resources.limits.memory must be a quantity",
+        ),
         (format!("{deployment}  replicas: \"3\"\n"), ":5:13: spec.replicas must be a whole number, not a string"),
         (POD.replace("  - name", "    name"), ":8:5: spec.containers must be a list, not a map"),
         (format!("{POD}  hostPID: 'true'\n"), "spec.hostPID must be true or false"),
@@ -131,7 +167,8 @@ fn the_api_servers_defaults_and_types_apply() {
 
 #[test]
 fn a_file_gives_the_same_findings_however_it_was_saved() {
-    let (folder, clean) = (Folder::new(), std::fs::read_to_string(repository().join("docs/examples/web.yaml")).unwrap());
+    let (folder, clean) =
+        (Folder::new(), std::fs::read_to_string(repository().join("docs/examples/web.yaml")).unwrap());
     let crlf = clean.replace('\n', "\r\n");
     let findings = |name: &str, bytes: Vec<u8>| {
         folder.write(name, bytes);

@@ -6,9 +6,50 @@ use crate::support::run::dry_run;
 use crate::support::{Random, program};
 
 const WORDS: [&str; 44] = [
-    "yes", "No", "on", "OFF", "y", "N", "yEs", "true", "TRUE", "tRUE", "null", "~", "0", "00", "0644", "089", "0x1f", "0o7", "0b1",
-    "1_0", "-1", "+1", "1.0", "1.50", ".5", "1e3", "1E-2", "5.", "500m", "1.5Gi", "1:30", "2027-06-30", "2027-06-30T12:00:00Z", "a b",
-    "a#b", "a:b", "é日本", "=", "-a", "a'b", "a\"b", "0x", "1_", "+.5",
+    "yes",
+    "No",
+    "on",
+    "OFF",
+    "y",
+    "N",
+    "yEs",
+    "true",
+    "TRUE",
+    "tRUE",
+    "null",
+    "~",
+    "0",
+    "00",
+    "0644",
+    "089",
+    "0x1f",
+    "0o7",
+    "0b1",
+    "1_0",
+    "-1",
+    "+1",
+    "1.0",
+    "1.50",
+    ".5",
+    "1e3",
+    "1E-2",
+    "5.",
+    "500m",
+    "1.5Gi",
+    "1:30",
+    "2027-06-30",
+    "2027-06-30T12:00:00Z",
+    "a b",
+    "a#b",
+    "a:b",
+    "é日本",
+    "=",
+    "-a",
+    "a'b",
+    "a\"b",
+    "0x",
+    "1_",
+    "+.5",
 ];
 const QUOTED_ONLY: [&str; 12] = ["", " a ", "a: b", "a #b", "*a", "&a", "- a", "<<", "---", "[a]", "a\nb", "a\n\n b\n"];
 const KEYS: [&str; 10] = ["a", "b", "privileged", "on", "n", "010", "1.5", "a b", "é", "a/b.c"];
@@ -56,8 +97,13 @@ impl Writer {
     fn flow(&mut self, depth: usize, margin: usize) -> String {
         let separator = if self.random.one_in(4) { format!(",\n{}", " ".repeat(margin + 1)) } else { ", ".into() };
         match self.random.below(if depth == 0 { 1 } else { 5 }) {
-            1 => format!(" [{}]", (0..self.random.below(4)).map(|_| self.flow(depth - 1, margin)).collect::<Vec<_>>().join(&separator)),
-            2 => self.anchored(|this| format!(" {{{}}}", this.entries(|this| this.flow(depth - 1, margin)).join(&separator))),
+            1 => format!(
+                " [{}]",
+                (0..self.random.below(4)).map(|_| self.flow(depth - 1, margin)).collect::<Vec<_>>().join(&separator)
+            ),
+            2 => self.anchored(|this| {
+                format!(" {{{}}}", this.entries(|this| this.flow(depth - 1, margin)).join(&separator))
+            }),
             3 if !self.anchors.is_empty() => format!(" *{} ", self.random.pick(&self.anchors)),
             _ => format!(" {}", self.scalar()),
         }
@@ -70,12 +116,19 @@ impl Writer {
             0 => {
                 let header = self.random.pick(&["|", "|-", "|+", ">", ">-"]);
                 let lines = ["one", self.random.pick(&["two", "", "  more", "# text", "--- x"]), "three"];
-                format!(" {header}{}", lines.map(|text| format!("\n{}{text}", " ".repeat(inner))).concat()) + "\n" + &" ".repeat(margin) + "#"
+                format!(" {header}{}", lines.map(|text| format!("\n{}{text}", " ".repeat(inner))).concat())
+                    + "\n"
+                    + &" ".repeat(margin)
+                    + "#"
             }
             1 if self.random.one_in(4) => String::new(),
             1 | 2 => self.flow(depth, margin),
-            3 | 4 => (0..1 + self.random.below(3)).map(|_| format!("{line}-{}", self.block(depth - 1, inner))).collect(),
-            _ => self.anchored(|this| this.entries(|this| this.block(depth - 1, inner)).iter().map(|entry| format!("{line}{entry}")).collect()),
+            3 | 4 => {
+                (0..1 + self.random.below(3)).map(|_| format!("{line}-{}", self.block(depth - 1, inner))).collect()
+            }
+            _ => self.anchored(|this| {
+                this.entries(|this| this.block(depth - 1, inner)).iter().map(|entry| format!("{line}{entry}")).collect()
+            }),
         }
     }
 }
@@ -84,7 +137,10 @@ fn documents(seed: u64) -> Vec<String> {
     let mut writer = Writer { random: Random(seed), anchors: Vec::new(), anchor_count: 0 };
     let document = |index: usize| {
         writer.anchors.clear();
-        let text = format!("apiVersion: example.com/v1\nkind: Thing\nmetadata: {{name: t{index}}}\nvalue:{}\n", writer.block(4, 0));
+        let text = format!(
+            "apiVersion: example.com/v1\nkind: Thing\nmetadata: {{name: t{index}}}\nvalue:{}\n",
+            writer.block(4, 0)
+        );
         if writer.random.one_in(5) { text.replace('\n', "\r\n") } else { text }
     };
     (0..500).map(document).collect()

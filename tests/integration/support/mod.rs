@@ -1,6 +1,7 @@
 pub mod cluster;
 pub mod https;
 pub mod objects;
+pub mod release;
 pub mod run;
 pub mod terminal;
 

@@ -1,0 +1,59 @@
+//! A release of the binary under test, packaged by the real script and served on localhost.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
+use super::run::{binary, command};
+use super::{Folder, Run, program, sh};
+
+pub struct Release {
+    /// `dist/` holds the release, and `home/` is empty.
+    pub folder: Folder,
+    /// The repository's URL.
+    pub url: String,
+    server: Child,
+}
+
+impl Release {
+    pub fn serve() -> Option<Self> {
+        program("python3").and(program("curl")).and(program("dpkg"))?;
+        let folder = Folder::new();
+        let serve = format!(
+            "exec python3 -u -m http.server 0 --bind 127.0.0.1 --directory {} 2>/dev/null",
+            folder.path().display()
+        );
+        let mut server = command(&serve).stdout(Stdio::piped()).spawn().unwrap();
+        let greeting = BufReader::new(server.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let url = greeting.split(['(', ')']).nth(1).unwrap().trim_end_matches('/').to_owned();
+        let layout = "mkdir -p home releases/latest releases/download && ln -s ../../dist releases/latest/download";
+        folder.sh(&format!("{layout} && ln -s ../../dist releases/download/v{}", kubectl_safeguards::VERSION)).ok();
+        folder
+            .sh(&format!(
+                "install -D {} dist/bin/linux_$(dpkg --print-architecture)/kubectl-safeguards",
+                binary().display()
+            ))
+            .ok();
+        let release = Self { folder, url, server };
+        release.package();
+        Some(release)
+    }
+
+    pub fn package(&self) {
+        sh(&format!("DIST={}/dist .ci/package archive {}", self.folder.path().display(), self.url)).ok();
+    }
+
+    /// In the empty home folder, without the binary under test on PATH.
+    pub fn at_home(&self, script: &str) -> Run {
+        let homes = "export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} HOME=$PWD";
+        self.folder.sh(&format!(
+            "set -e; cd home; {homes}; export PATH=$HOME/.local/bin:$HOME/.krew/bin:${{PATH#*:}}; {script}"
+        ))
+    }
+}
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        _ = self.server.kill();
+        _ = self.server.wait();
+    }
+}
