@@ -148,6 +148,25 @@ spec:
                   description: Groups, or globs, that may do the same.
                   type: array
                   items: {type: string}
+                podSecurityAdmission:
+                  description: Defaults and exemptions for Pod Security Admission, as in a PodSecurityConfiguration.
+                  type: object
+                  properties:
+                    defaults:
+                      type: object
+                      properties:
+                        enforce: &level {type: string, enum: ["", privileged, baseline, restricted]}
+                        enforce-version: &version {type: string, pattern: '^(latest|v1\.(0|[1-9][0-9]{0,3}))?$'}
+                        audit: *level
+                        audit-version: *version
+                        warn: *level
+                        warn-version: *version
+                    exemptions:
+                      type: object
+                      properties:
+                        usernames: &names {type: array, items: {type: string}}
+                        runtimeClasses: *names
+                        namespaces: *names
                 failurePolicy:
                   description: Fail refuses requests while the webhook is down, except for Nodes and at Warn.
                   type: string
@@ -159,6 +178,9 @@ spec:
               type: object
               properties:
                 observedGeneration: {type: integer, format: int64}
+                builtInPodSecurity:
+                  description: Whether the API server enforces Pod Security labels itself. If not, the webhook does.
+                  type: boolean
                 lastValidSpec:
                   description: What stays in force while spec is invalid.
                   type: object

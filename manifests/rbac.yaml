@@ -18,6 +18,18 @@ rules:
   - apiGroups: [""]
     resources: [services, limitranges]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # For a dry run that shows whether the API server enforces Pod Security labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [safeguards-system]
+    verbs: [patch]
+  # Where it does not: to warn about existing Pods when a label is tightened.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   # resourceNames also limits creation, because the server creates by server-side apply.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

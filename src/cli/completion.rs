@@ -28,7 +28,7 @@ const NO_SPACE: u8 = 2;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   source <(kubectl safeguards completion bash)
-  kubectl safeguards completion kubectl | install /dev/stdin ~/.local/bin/kubectl_complete-safeguards")]
+  kubectl safeguards completion kubectl > ~/.local/bin/kubectl_complete-safeguards")]
 pub struct Completion {
     /// Who will use it
     #[arg(value_parser = ["bash", "zsh", "fish", "powershell", "kubectl"], ignore_case = true)]

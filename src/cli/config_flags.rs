@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::cluster::{items, text};
 use crate::config::{ALWAYS_EXCLUDED, FailurePolicy, Fields, Level, Mode, PssLevel, PssVersion, RuleLevel};
 use crate::model::rule::Rule;
-use crate::source::read_configuration;
+use crate::source::{ADMISSION_FIELD, read_admission_configuration, read_configuration};
 
 const EXCLUDED: &str = "excludedNamespaces";
 pub const SYSTEM_EXCLUDED: &str = "systemExcludedNamespaces";
@@ -53,6 +53,9 @@ pub struct ConfigFlags {
     /// What the API server does while the webhook is down [default: Ignore]
     #[arg(long, ignore_case = true, value_name = "POLICY")]
     failure_policy: Option<FailurePolicy>,
+    /// Defaults and exemptions for Pod Security Admission, as a PodSecurityConfiguration. "" removes them
+    #[arg(long, value_name = "FILE")]
+    pod_security_config: Option<std::ffi::OsString>,
     /// A DeploymentSafeguards file. Flags override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -97,9 +100,13 @@ fn names(fields: &Fields, key: &str) -> Vec<String> {
 }
 
 impl ConfigFlags {
-    /// Reads `--config`, once: it may be a pipe.
+    /// Reads the files, once: they may be pipes.
     pub fn load(mut self) -> anyhow::Result<Self> {
         self.from_file = self.config.as_deref().map(read_configuration).transpose()?.unwrap_or_default();
+        if let Some(file) = &self.pod_security_config {
+            let settings = if file.is_empty() { Value::Null } else { read_admission_configuration(file.as_ref())? };
+            self.from_file.insert(ADMISSION_FIELD.into(), settings);
+        }
         Ok(self)
     }
 

@@ -19,7 +19,7 @@ use crate::scan::namespace_names;
 #[command(after_help = "Examples:
   kubectl safeguards create --level Warn
   kubectl safeguards create --level Enforce --pss-level Baseline --dry-run
-  kubectl safeguards create --level Enforce --excluded-ns legacy 'preview-*' --registry myteam.azurecr.io")]
+  kubectl safeguards create --level Enforce --excluded-ns 'preview-*' --registry myteam.azurecr.io")]
 pub struct Create {
     /// How to print the installed configuration
     #[arg(short, long, value_enum, ignore_case = true, default_value_t)]

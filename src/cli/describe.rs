@@ -56,6 +56,7 @@ pub fn print_change(
     output: Output,
 ) -> anyhow::Result<Exit> {
     let (spec, provisioning) = (spec_in_force(settings), if has_waited { Provisioning::Succeeded } else { pending });
+    settings.admission_caveats().iter().for_each(|caveat| terminal::warning(caveat));
     output.print(&as_data(&spec, provisioning), || as_table(&spec, provisioning))?;
     Ok(Exit::Success)
 }
@@ -65,10 +66,17 @@ pub fn as_table(spec: &Spec, provisioning: Provisioning) -> String {
     let rules: Vec<String> = spec.rules.iter().map(|(rule, level)| format!("{rule}={level:?}")).collect();
     let kinds: Vec<String> =
         spec.workload_kinds.iter().map(|kind| format!("{}.{}", kind.resource, kind.group)).collect();
+    let defaults: Vec<String> = spec
+        .pod_security_admission
+        .iter()
+        .flat_map(|it| &it.defaults)
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
     let rows = [
         ("Level", format!("{:?}{}", spec.level(), if spec.suspended { " (suspended)" } else { "" })),
         ("Mode", format!("{:?}", spec.mode)),
         ("Pod Security", format!("{:?}, {}", spec.pss_level(), spec.pod_security_standards_version)),
+        ("Label defaults", or(&defaults, "")),
         ("Excluded namespaces", or(&spec.excluded_namespaces, "none")),
         ("System namespaces", spec.system_exclusions().collect::<Vec<&str>>().join(", ")),
         ("Namespaces at Warn", or(&spec.warn_namespaces, "")),

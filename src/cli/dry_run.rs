@@ -6,15 +6,18 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use super::config_flags::ConfigFlags;
-use super::{Exit, block_on, terminal};
+use super::{Exit, block_on, suggest, terminal};
 use crate::cluster::{Cluster, ConnectionOptions, Settings};
 use crate::config::{Fields, Policy};
+use crate::engine::Context;
 use crate::fix::{self, Rewrite};
 use crate::model::facts::Facts;
+use crate::model::object::Object;
 use crate::model::text::printable;
-use crate::report::{Format, Report, TextOptions};
+use crate::report::{Format, ObjectResult, Report, TextOptions};
 use crate::scan::files::FileScan;
 use crate::scan::live::LiveScan;
+use crate::scan::suggestion::Suggestions;
 use crate::scan::{Selector, StoredObjects};
 use crate::source::{HelmChart, Inputs, Remark, parse_all};
 
@@ -76,6 +79,9 @@ pub struct DryRun {
     /// Write the mutations into the files
     #[arg(long, help_heading = "Output")]
     fix: bool,
+    /// Print the strictest Pod Security label that each namespace could have today
+    #[arg(long, conflicts_with_all = ["diff", "fix", "strict", "selector"], help_heading = "Output")]
+    suggest_pss: bool,
     /// Exit with 1 for warnings too
     #[arg(long, help_heading = "Output")]
     strict: bool,
@@ -100,13 +106,18 @@ impl DryRun {
             has_files || self.live.is_some(),
             "name what to check: a file, a folder, -f - for stdin, -k, --helm or --live"
         );
+        let is_plain_format = matches!(self.output, Format::Text | Format::Json | Format::Yaml);
         ensure!(
-            !self.diff || matches!(self.output, Format::Text | Format::Json | Format::Yaml),
-            "--diff needs -o text, json or yaml"
+            is_plain_format || !(self.diff || self.suggest_pss),
+            "--diff and --suggest-pss need -o text, json or yaml"
+        );
+        ensure!(
+            !self.suggest_pss || self.live.as_ref().is_none_or(String::is_empty),
+            "--suggest-pss looks at whole namespaces: name no type"
         );
         self.config = std::mem::take(&mut self.config).load()?;
         match &self.live {
-            Some(objects) => self.present(block_on(self.judge_live(objects))?),
+            Some(objects) => block_on(self.check_live(objects)),
             None if self.from_cluster => block_on(async {
                 let cluster = self.connection.connect().await?;
                 self.check_files(&self.installed_policy(&cluster).await?, Some(&cluster)).await
@@ -138,7 +149,7 @@ impl DryRun {
         Ok(Policy::from_fields(&self.config.apply(&base)?)?)
     }
 
-    async fn judge_live(&self, objects: &str) -> anyhow::Result<Report<'static>> {
+    async fn check_live(&self, objects: &str) -> anyhow::Result<Exit> {
         let cluster = self.connection.connect().await?;
         let policy = self.installed_policy(&cluster).await?;
         let namespace =
@@ -152,7 +163,19 @@ impl DryRun {
             wants_diffs: self.diff,
         };
         let counter = terminal::counter("Reading the cluster");
-        scan.run(&|count| counter.inc(count as u64), &mut |_, _, _| {}).await
+        let mut suggestions = Suggestions::default();
+        let mut suggest = |object: &Object, result: &ObjectResult, context: Context| {
+            if self.suggest_pss {
+                suggestions.add(object, &result.namespace, format!("{} {}", result.kind, result.name), context);
+            }
+        };
+        let report = scan.run(&|count| counter.inc(count as u64), &mut suggest).await?;
+        drop(counter);
+        if self.suggest_pss {
+            suggest::print(&suggestions, &report.errors, policy.spec.pod_security_standards_version, self.output)
+        } else {
+            self.present(report)
+        }
     }
 
     async fn check_files(&self, policy: &Policy, cluster: Option<&Cluster>) -> anyhow::Result<Exit> {
@@ -161,6 +184,18 @@ impl DryRun {
         self.kustomize.iter().for_each(|folder| inputs.render_kustomization(folder));
         if let Some(chart) = &self.helm {
             inputs.render_chart(&HelmChart { chart, values: &self.values, settings: &self.set, namespace });
+        }
+        if self.suggest_pss {
+            let mut facts = Facts::default();
+            if let Some(cluster) = cluster {
+                facts.server_minor = cluster.server_minor().await?;
+            }
+            let (suggestions, errors) = Suggestions::for_files(
+                &inputs,
+                namespace,
+                Context { policy, facts: &facts, now: jiff::Timestamp::now() },
+            );
+            return suggest::print(&suggestions, &errors, policy.spec.pod_security_standards_version, self.output);
         }
         let (mut report, rewrites) = self.judge(&inputs, policy, namespace, cluster).await?;
         if !self.fix {

@@ -14,6 +14,7 @@ use crate::report::plain_table;
   kubectl safeguards explain latest-tag")]
 pub struct Explain {
     /// The rule's name
+    #[arg(value_parser = parse_rule)]
     rule: Option<Rule>,
     /// Print every rule in Markdown
     #[arg(long, conflicts_with = "rule")]
@@ -40,12 +41,19 @@ impl Explain {
     }
 }
 
+fn parse_rule(name: &str) -> Result<Rule, String> {
+    if name.eq_ignore_ascii_case(Rule::Admission.name()) { Ok(Rule::Admission) } else { name.parse() }
+}
+
 fn group(rule: Rule) -> String {
     let check = pod_security::ALL.iter().find(|check| check.explanation.rule == rule);
     check.map_or("Safeguard".into(), |check| format!("{:?}", check.level))
 }
 
 fn applies(rule: Rule) -> String {
+    if rule == Rule::Admission {
+        return "It follows the namespace's labels, whatever the level and the exclusions are.".into();
+    }
     let when = if rule.is_pod_security() {
         format!("Applies from `--pss-level {}`.", group(rule))
     } else {

@@ -15,6 +15,7 @@ mod prompt;
 mod render;
 mod serve;
 mod show;
+mod suggest;
 mod target;
 mod terminal;
 mod update;

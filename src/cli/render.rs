@@ -14,7 +14,7 @@ use crate::source::yaml;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl safeguards render --crds > crds.yaml
-  kubectl safeguards render --image \"$(kubectl safeguards image --push myteam.azurecr.io/safeguards)\" --level Warn")]
+  kubectl safeguards render --image myteam.azurecr.io/kubectl-safeguards:0.1.0 --level Warn")]
 pub struct Render {
     /// Print only the CRDs, which must be applied first
     #[arg(long)]

@@ -27,7 +27,7 @@ const MAX_THREADS: usize = 4;
 #[command(
     mut_group("ConfigFlags", |group| group.requires("tls_cert")),
     after_help = "Examples:
-  kubectl safeguards serve --config safeguards.yaml --listen 127.0.0.1:8443 --tls-cert tls.crt --tls-key tls.key"
+  kubectl safeguards serve --level Warn --listen :8443 --tls-cert tls.crt --tls-key tls.key"
 )]
 pub struct Serve {
     /// The address for HTTPS; :PORT is every interface

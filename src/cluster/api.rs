@@ -20,6 +20,12 @@ pub struct Cluster {
     pub context: String,
 }
 
+impl std::fmt::Debug for Cluster {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.server)
+    }
+}
+
 pub struct Reply {
     pub body: String,
     pub warnings: Vec<String>,
@@ -95,16 +101,21 @@ impl Cluster {
         self.json(Method::GET, path, None, &format!("read {path}")).await
     }
 
+    pub async fn server_minor(&self) -> Result<Option<u32>, ApiError> {
+        // EKS reports "34+".
+        Ok(text(&self.get_path("/version").await?["minor"]).trim_end_matches('+').parse().ok())
+    }
+
     pub async fn get(&self, address: &Address) -> Result<Option<Value>, ApiError> {
         self.json(Method::GET, &address.url(), None, &format!("read {address}")).await.tolerate(&[ApiError::NOT_FOUND])
     }
 
-    /// Hands over each page in turn, so that a large cluster is never in memory at once.
+    /// Hands over each page with the count of items after it, so that a large cluster is never in memory at once.
     pub async fn for_each_page(
         &self,
         collection: &Address,
         selection: Selection<'_>,
-        mut visit: impl FnMut(&[&RawValue]),
+        mut visit: impl FnMut(&[&RawValue], usize),
     ) -> Result<(), ApiError> {
         let mut token = String::new();
         loop {
@@ -121,7 +132,10 @@ impl Cluster {
                 .send(Method::GET, &format!("{}?{query}", collection.url()), None, &format!("list {collection}"))
                 .await?;
             let page: Page = serde_json::from_str(&reply.body).map_err(|error| self.not_kubernetes(&error))?;
-            visit(&page.items.unwrap_or_default());
+            visit(
+                &page.items.unwrap_or_default(),
+                page.metadata["remainingItemCount"].as_u64().unwrap_or_default() as usize,
+            );
             token = text(&page.metadata["continue"]).to_owned();
             if token.is_empty() {
                 return Ok(());
@@ -131,7 +145,7 @@ impl Cluster {
 
     pub async fn list(&self, collection: &Address, selection: Selection<'_>) -> Result<Vec<Value>, ApiError> {
         let mut objects: Vec<Value> = Vec::new();
-        let collect = |items: &[&RawValue]| {
+        let collect = |items: &[&RawValue], _| {
             objects.extend(items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok()))
         };
         self.for_each_page(collection, selection, collect).await.map(|()| objects)

@@ -22,6 +22,10 @@ impl Settings {
         types::SETTINGS.at("", config::NAME)
     }
 
+    pub fn status_address() -> Address {
+        Address { subresource: "status", ..Self::address() }
+    }
+
     pub fn manifest(fields: &Fields) -> Value {
         json!({"apiVersion": config::API_VERSION, "kind": config::KIND, "metadata": {"name": config::NAME}, "spec": fields})
     }
@@ -55,6 +59,16 @@ impl Settings {
 
     pub fn is_suspended(&self) -> bool {
         self.0["spec"]["suspended"] == true || !self.0["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// The API server's own Pod Security Admission counts as on until the webhook has seen otherwise.
+    pub fn is_built_in_admission_on(&self) -> bool {
+        self.0["status"]["builtInPodSecurity"] != false
+    }
+
+    pub fn admission_caveats(&self) -> Vec<String> {
+        let settings = self.policy_in_force().and_then(|policy| policy.spec.pod_security_admission);
+        settings.map(|settings| settings.caveats(self.is_built_in_admission_on())).unwrap_or_default()
     }
 
     pub fn error(&self) -> Option<ConfigError> {

@@ -34,6 +34,17 @@ pub enum PssLevel {
     Restricted,
 }
 
+impl PssLevel {
+    /// As a namespace label spells it.
+    pub fn label(self) -> &'static str {
+        ["privileged", "baseline", "restricted"][self as usize]
+    }
+
+    pub fn from_label(label: &str) -> Option<Self> {
+        Self::value_variants().iter().copied().find(|level| level.label() == label)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[value(rename_all = "PascalCase")]
 pub enum Mode {

@@ -1,5 +1,6 @@
 //! The `DeploymentSafeguards` resource: as users write it ([`Spec`]) and as the engine consults it ([`Policy`]).
 
+pub mod admission;
 mod exemption;
 mod image_patterns;
 mod levels;

@@ -1,5 +1,6 @@
 //! A checked configuration, compiled for quick answers.
 
+use super::admission::{AdmissionSettings, Standards};
 use super::exemption::Exemptions;
 use super::image_patterns::ImagePatterns;
 use super::name_patterns::NamePatterns;
@@ -22,6 +23,7 @@ pub struct Policy {
     pub senders: Senders,
     /// The configured kinds, and Argo Rollouts.
     pub custom_kinds: Vec<CustomKind>,
+    pub admission_defaults: Standards,
     excluded: NamePatterns,
     warned: NamePatterns,
     rule_levels: [RuleLevel; Rule::COUNT],
@@ -54,6 +56,12 @@ impl Policy {
             exemptions: Exemptions::new(&spec.exemptions)?,
             senders: Senders::new(&spec)?,
             custom_kinds: custom_kinds(&spec)?,
+            admission_defaults: spec
+                .pod_security_admission
+                .as_ref()
+                .map(AdmissionSettings::default_standards)
+                .transpose()?
+                .unwrap_or_default(),
             rule_levels,
             spec,
         };

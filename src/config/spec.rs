@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::admission::AdmissionSettings;
 use super::{ALWAYS_EXCLUDED, Exemption, FailurePolicy, Level, Mode, PssLevel, PssVersion, RuleLevel};
 use crate::model::kind::CustomKind;
 use crate::model::pod::Amounts;
@@ -32,6 +33,7 @@ pub struct Spec {
     pub workload_kinds: Vec<CustomKind>,
     pub allowed_users: Vec<String>,
     pub allowed_groups: Vec<String>,
+    pub pod_security_admission: Option<AdmissionSettings>,
     pub failure_policy: FailurePolicy,
     pub suspended: bool,
 }

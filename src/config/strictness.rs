@@ -4,9 +4,20 @@ use super::{Policy, RuleLevel};
 use crate::model::rule::Rule;
 
 impl Policy {
+    /// Pod Security defaults hold whatever the level is.
+    pub fn changes_admission_defaults(&self, previous: Option<&Self>) -> bool {
+        let before =
+            previous.filter(|previous| !previous.spec.suspended).map(|previous| &previous.spec.pod_security_admission);
+        !self.spec.suspended
+            && !self.admission_defaults.are_privileged()
+            && before != Some(&self.spec.pod_security_admission)
+    }
+
     /// True unless this is sure to deny and mutate nothing that `previous` let through.
     pub fn may_be_stricter_than(&self, previous: Option<&Self>) -> bool {
-        if !self.enforces_any(|_| true) {
+        if self.changes_admission_defaults(previous) {
+            return true;
+        } else if !self.enforces_any(|_| true) {
             return false;
         }
         let Some(previous) = previous.filter(|previous| !previous.spec.suspended) else { return true };

@@ -2,6 +2,7 @@
 //!
 //! Every replica does all of it, with no leader. Writes are conditional, and all replicas want the same result.
 
+mod built_in;
 mod caches;
 pub mod certificate;
 mod rotation;
@@ -15,7 +16,7 @@ use tokio::sync::Notify;
 
 use self::rotation::Rotation;
 use crate::cluster::registration::{self, Phase, Writer};
-use crate::cluster::{Cluster, Settings};
+use crate::cluster::{ApiError, Cluster, Settings, Tolerate};
 use crate::webhook::State;
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -25,6 +26,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs for as long as the server does.
 pub async fn run(cluster: Cluster, state: Arc<State>, certificate_lifetime: Duration) {
+    _ = state.cluster.set(cluster.clone());
     let changed = Notify::new();
     let watched = [Phase::Mutate.address(), Phase::Validate.address(), rotation::secret()];
     let watch_ours = futures::stream::select_all(watched.iter().map(|address| cluster.watch(address).boxed()))
@@ -92,6 +94,9 @@ async fn keep_registered(cluster: &Cluster, state: &State, mut rotation: Rotatio
         let is_reachable = state.first_ready_probe.get().is_some_and(|probed| probed.elapsed() >= UNTIL_ROUTED);
         let pass = async {
             let material = rotation.ensure(cluster).await?;
+            let server_minor = cluster.server_minor().await?;
+            state.facts_mut().server_minor = server_minor;
+            built_in::detect(cluster).await.tolerate(&[ApiError::CONFLICT])?;
             let has_written = registration::reconcile(cluster, Writer::Server { is_reachable }).await?;
             rotation.serve_once_trusted(material, state);
             state.ready.get_or_init(|| tracing::info!("ready"));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::registration::Phase;
-use crate::cluster::{Address, ApiError, Cluster, Settings, Tolerate};
+use crate::cluster::{ApiError, Cluster, Settings, Tolerate};
 
 pub async fn update(cluster: &Cluster) -> Result<(), ApiError> {
     let Some(settings) = Settings::read(cluster).await? else { return Ok(()) };
@@ -35,8 +35,10 @@ pub async fn update(cluster: &Cluster) -> Result<(), ApiError> {
         let mut resource = settings.0.clone();
         resource["status"] = status;
         // A conflict means a newer version, whose event brings this round again.
-        let address = Address { subresource: "status", ..Settings::address() };
-        cluster.replace(&address, &resource).await.tolerate(&[ApiError::CONFLICT, ApiError::NOT_FOUND])?;
+        cluster
+            .replace(&Settings::status_address(), &resource)
+            .await
+            .tolerate(&[ApiError::CONFLICT, ApiError::NOT_FOUND])?;
     }
     Ok(())
 }

@@ -1,8 +1,10 @@
 //! The one place where verdicts are made. It does no I/O: all that it knows comes in through [`Context`].
 
+pub mod admission;
 mod origin;
 #[cfg(test)]
 mod tests;
+pub mod tightening;
 mod update;
 
 use bumpalo::Bump;
@@ -74,18 +76,19 @@ pub struct Evaluation<'a> {
     pub mutated: Node<'a>,
 }
 
-/// Mutates, then validates the result: the API server's two calls to the webhook, in one.
+/// Mutates, validates the result and predicts Pod Security Admission: all that the API server would do, in one call.
 pub fn evaluate<'a>(request: Request<'_, 'a>, context: Context<'a>, arena: &'a Bump) -> Shaped<Evaluation<'a>> {
     let Mutation { edits, notices } = mutate(request, context, arena);
     let object = request.object;
-    let (mutated, patch, findings) = if edits.is_empty() {
+    let (mutated, patch, mut findings) = if edits.is_empty() {
         (object.node, Vec::new(), validate(request, context))
     } else {
         let (mutated, patch) = edit::apply(arena, object.node, &edits);
         let object = Object::read_as(mutated, object.api_version, object.kind_name, &context.policy.custom_kinds)?;
         (mutated, patch, validate(Request { object: &object, ..request }, context))
     };
-    let verdict = match context.policy.excludes(request.namespace) {
+    findings.extend(admission::predict(request, context));
+    let verdict = match findings.is_empty() && context.policy.excludes(request.namespace) {
         true => Verdict::Excluded,
         false => Verdict::of(findings.iter().map(|finding| finding.action)),
     };
@@ -94,6 +97,7 @@ pub fn evaluate<'a>(request: Request<'_, 'a>, context: Context<'a>, arena: &'a B
 
 pub fn mutate<'a>(request: Request<'_, 'a>, context: Context, arena: &'a Bump) -> Mutation<'a> {
     let is_mutable = context.policy.ceiling(request.namespace) == RuleLevel::Enforce
+        && request.object.kind.is_judged()
         && Origin::of(request).may_be_mutated(request.object)
         && !update::keeps_pod_spec(request);
     if !is_mutable {
@@ -130,7 +134,7 @@ pub fn validate<'a>(request: Request<'_, 'a>, context: Context) -> Vec<Finding<'
 
 pub fn explanation(rule: Rule) -> &'static Explanation {
     match (rule as usize).checked_sub(safeguards::ALL.len()) {
-        Some(index) => &pod_security::ALL[index].explanation,
+        Some(index) => pod_security::ALL.get(index).map_or(&admission::EXPLANATION, |check| &check.explanation),
         None => &safeguards::ALL[rule as usize].explanation,
     }
 }
@@ -147,7 +151,7 @@ fn find<'a>(input: &Input<'_, 'a>, is_wanted: impl Fn(Rule) -> bool) -> Vec<Find
     }
     let (level, version) = (input.policy.spec.pss_level(), input.policy.spec.pod_security_standards_version);
     if let Some(pod) = input.object.pod().filter(|_| level != PssLevel::Privileged) {
-        pod_security::check(&pod_security::Scope { pod, level, version }, is_wanted, &mut findings);
+        pod_security::check(&pod_security::Scope { pod, level, version, as_pod: true }, is_wanted, &mut findings);
     }
     findings
 }

@@ -13,6 +13,9 @@ use crate::model::path::Segment;
 use crate::source::yaml::{self, Layout};
 use crate::source::{Document, Provenance};
 
+/// Stands for a new block until the text is printed, because `yaml-edit` would indent it by two whatever the file does.
+const BLOCK_MARKER: &str = "KubectlSafeguardsBlock";
+
 pub fn edit(document: &Document, operations: &[Operation], expected: Node) -> Result<String, String> {
     if document.source.provenance == Provenance::Rendered {
         return Err("it is rendered, so the change belongs in its template or values".into());
@@ -24,8 +27,9 @@ pub fn edit(document: &Document, operations: &[Operation], expected: Node) -> Re
             let file = YamlFile::from_str(original).map_err(|_| "its YAML is too unusual to edit safely")?;
             let layout = (!document.is_json).then(|| Layout::of(original));
             // One that cannot be made here may have been made at an anchor. Reading back decides.
-            operations.iter().for_each(|operation| _ = apply(&file, operation, layout));
-            file.to_string()
+            let mut blocks = Vec::new();
+            operations.iter().for_each(|operation| _ = apply(&file, operation, layout, &mut blocks));
+            expand(&file.to_string(), &blocks)
         }
     };
     let arena = Bump::new();
@@ -54,8 +58,36 @@ fn reprint_json(original: &str, root: Node, expected: Node) -> Option<String> {
     print(expected).filter(|_| print(root).as_deref() == Some(original))
 }
 
-/// With no `layout`, new values are written as JSON.
-fn apply(file: &YamlFile, operation: &Operation, layout: Option<Layout>) -> Option<()> {
+/// Puts each block's lines where its marker stands, indented like the marker's key.
+fn expand(text: &str, blocks: &[(&str, String)]) -> String {
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let mut expanded = String::with_capacity(text.len() * 2);
+    for line in text.split_inclusive('\n') {
+        let content = line.trim_end_matches(['\r', '\n']);
+        let marked = content.split_once(BLOCK_MARKER).and_then(|(before, rest)| {
+            let (number, comment) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+            let (key, block) = blocks.get(number.parse::<usize>().ok()?)?;
+            Some((before, comment, before.rfind(key)?, block))
+        });
+        let Some((before, comment, key_start, block)) = marked else {
+            expanded.push_str(line);
+            continue;
+        };
+        let margin = " ".repeat(before[..key_start].trim_end_matches(['"', '\'']).len());
+        expanded.extend([before.trim_end(), comment]);
+        expanded.extend(block.lines().skip(1).flat_map(|line| [newline, &margin, line]));
+        expanded.push_str(&line[content.len()..]);
+    }
+    expanded
+}
+
+/// With no `layout`, new values are written as JSON. A new block goes into `blocks`, and leaves a marker.
+fn apply<'a>(
+    file: &YamlFile,
+    operation: &Operation<'a>,
+    layout: Option<Layout>,
+    blocks: &mut Vec<(&'a str, String)>,
+) -> Option<()> {
     let (last, parents) = operation.path.segments().split_last()?;
     let root = YamlNode::Mapping(file.document()?.as_mapping()?);
     let parent = parents.iter().try_fold(root, |node, segment| match *segment {
@@ -70,6 +102,11 @@ fn apply(file: &YamlFile, operation: &Operation, layout: Option<Layout>) -> Opti
             let old = mapping.get(key).and_then(|old| old.as_scalar().map(ToString::to_string)).unwrap_or_default();
             let entry = match (old.chars().next(), value.as_str(), layout) {
                 (Some(quote @ ('"' | '\'')), Some(text), _) => format!("value: {quote}{text}{quote}"),
+                (_, None, Some(layout)) if !mapping.is_flow_style() => {
+                    blocks.push((key, layout.write(&Node::map(&Bump::new(), [("value", value)])).ok()?));
+                    mapping.set(key, format!("{BLOCK_MARKER}{}", blocks.len() - 1));
+                    return Some(());
+                }
                 (_, _, Some(layout)) => layout.write(&serde_json::json!({"value": value})).ok()?,
                 (_, _, None) => serde_json::json!({"value": value}).to_string(),
             };

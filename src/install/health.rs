@@ -63,6 +63,14 @@ impl Health {
         let deployment = deployment.flatten();
         checks.extend(version(&answer, deployment.as_ref()));
         checks.extend(expired_exemptions(settings));
+        checks.extend(
+            (!settings.is_built_in_admission_on())
+                .then(|| fine("pod security", "the API server's plugin is off; the webhook enforces the labels")),
+        );
+        let caveat = |detail: String| {
+            ailing("pod security", Condition::Warning, detail, "Review spec.podSecurityAdmission.exemptions")
+        };
+        checks.extend(settings.admission_caveats().into_iter().map(caveat));
 
         let observed = settings.0["status"]["observedGeneration"].as_i64();
         let is_behind = matches!(answer, Canary::Answered { generation, .. } if generation < settings.generation());

@@ -5,21 +5,15 @@ use futures::future::try_join_all;
 
 use super::{Hosting, installation};
 use crate::cluster::registration::Phase;
-use crate::cluster::{Address, ApiError, Cluster, ResourceType, Settings, Tolerate, text};
+use crate::cluster::{Address, ApiError, Cluster, ResourceType, Settings, Tolerate};
 use crate::config::NAMESPACE;
 use crate::model::kind::Kind;
 
 /// The first with `matchConditions` on by default.
 const OLDEST_MINOR: u32 = 28;
 
-pub async fn server_minor(cluster: &Cluster) -> anyhow::Result<u32> {
-    let version = cluster.get_path("/version").await?;
-    // EKS reports "34+".
-    Ok(text(&version["minor"]).trim_end_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(u32::MAX))
-}
-
 pub async fn for_install(cluster: &Cluster) -> anyhow::Result<()> {
-    let minor = server_minor(cluster).await?;
+    let minor = cluster.server_minor().await?.unwrap_or(OLDEST_MINOR);
     ensure!(
         minor >= OLDEST_MINOR,
         "this cluster runs Kubernetes 1.{minor}, and the webhook needs 1.{OLDEST_MINOR} or later"

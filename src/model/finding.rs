@@ -14,11 +14,13 @@ pub enum Action {
     Deny,
     Warn,
     Exempt,
+    /// Only written to the API server's audit log.
+    Audit,
 }
 
 impl Action {
     pub fn participle(self) -> &'static str {
-        ["denied", "warned", "exempted"][self as usize]
+        ["denied", "warned", "exempted", "audited"][self as usize]
     }
 }
 
@@ -75,6 +77,9 @@ impl<'a> Finding<'a> {
 
     /// Equal for the same violation in two versions of an object, or in a template and its Pod.
     pub fn identity(&self) -> String {
+        if self.rule == Rule::Admission {
+            return format!("{:?}", self.action);
+        }
         let container = self.container.map_or("", |container| container.name);
         let below_template = self.path.key_names().filter(|key| !matches!(*key, "spec" | "template" | "jobTemplate"));
         // A reserved label on a workload is not the same label on its template.

@@ -15,6 +15,8 @@ pub enum Kind {
     Job,
     CronJob,
     CustomWorkload,
+    /// Only Pod Security Admission looks at it.
+    PodTemplate,
     Service,
     StorageClass,
     Node,
@@ -43,7 +45,7 @@ impl Kind {
     }
 
     pub fn is_judged(self) -> bool {
-        !matches!(self, Self::LimitRange | Self::Namespace | Self::Other)
+        !matches!(self, Self::PodTemplate | Self::LimitRange | Self::Namespace | Self::Other)
     }
 }
 
@@ -68,7 +70,7 @@ const fn built_in(
 const TEMPLATE: Option<&[&str]> = Some(&["spec", "template"]);
 
 /// Parents come before what they make, which a scan of a cluster relies on.
-pub const BUILT_IN: [BuiltIn; 13] = [
+pub const BUILT_IN: [BuiltIn; 14] = [
     built_in(Kind::Deployment, ["apps", "Deployment", "deployments", "deploy"], TEMPLATE),
     built_in(Kind::StatefulSet, ["apps", "StatefulSet", "statefulsets", "sts"], TEMPLATE),
     built_in(Kind::DaemonSet, ["apps", "DaemonSet", "daemonsets", "ds"], TEMPLATE),
@@ -77,6 +79,7 @@ pub const BUILT_IN: [BuiltIn; 13] = [
     built_in(Kind::ReplicaSet, ["apps", "ReplicaSet", "replicasets", "rs"], TEMPLATE),
     built_in(Kind::Job, ["batch", "Job", "jobs", "job"], TEMPLATE),
     built_in(Kind::Pod, ["", "Pod", "pods", "po"], Some(&[])),
+    built_in(Kind::PodTemplate, ["", "PodTemplate", "podtemplates", "podtemplate"], Some(&["template"])),
     built_in(Kind::Service, ["", "Service", "services", "svc"], None),
     built_in(Kind::StorageClass, ["storage.k8s.io", "StorageClass", "storageclasses", "sc"], None),
     built_in(Kind::Node, ["", "Node", "nodes", "no"], None),

@@ -8,6 +8,7 @@ pub mod image;
 pub mod json;
 pub mod kind;
 pub mod limit_range;
+pub mod namespace;
 pub mod node;
 pub mod object;
 pub mod path;

@@ -35,6 +35,8 @@ pub enum Rule {
     VolumeTypes,
     RunAsNonRoot,
     RunAsUser,
+    /// Pod Security Admission. It follows namespace labels, so it is not among the rules that can be configured.
+    Admission,
 }
 
 /// In the order of the enum.
@@ -75,7 +77,7 @@ impl Rule {
     }
 
     pub fn name(self) -> &'static str {
-        NAMES[self as usize].1
+        NAMES.get(self as usize).map_or("pod-security-admission", |(_, name)| name)
     }
 
     pub fn is_pod_security(self) -> bool {

@@ -32,7 +32,8 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
     for container in scope.pod.containers() {
         for (index, port) in container.ports.iter().enumerate() {
             // The API server copies containerPort to hostPort in each hostNetwork Pod.
-            let is_implied = port.host == 0 && scope.pod.spec.host_network && container.role != Role::Ephemeral;
+            let is_implied =
+                scope.as_pod && port.host == 0 && scope.pod.spec.host_network && container.role != Role::Ephemeral;
             let number = if is_implied { port.container } else { port.host };
             if number != 0 {
                 let path = container.path(&["ports"]).index(index).key("hostPort");

@@ -7,6 +7,7 @@ mod host_path;
 mod host_ports;
 mod host_probes;
 mod host_process;
+mod kubernetes_wording;
 mod privilege_escalation;
 mod privileged;
 mod proc_mount;
@@ -18,6 +19,7 @@ mod selinux;
 mod sysctls;
 mod volume_types;
 
+pub use kubernetes_wording::{Violation, violation};
 pub use scope::Scope;
 
 use crate::config::PssLevel;

@@ -10,6 +10,8 @@ pub struct Scope<'s, 'a> {
     pub pod: &'s Pod<'a>,
     pub level: PssLevel,
     pub version: PssVersion,
+    /// Whether to see a template as the Pod that it makes, with the defaults that only Pods get.
+    pub as_pod: bool,
 }
 
 impl<'s, 'a> Scope<'s, 'a> {

@@ -16,7 +16,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
             let command = match finding.action {
                 Action::Deny => "error",
                 Action::Warn => "warning",
-                Action::Exempt => "notice",
+                Action::Exempt | Action::Audit => "notice",
             };
             let file = result.origin.map(|origin| origin.source.name.as_str());
             let title = [finding.rule.name(), " in ", &result.title()].concat();

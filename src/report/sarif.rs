@@ -50,6 +50,7 @@ fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<
     let (level, suppression) = match finding.action {
         Action::Deny => ("error", ""),
         Action::Warn => ("warning", ""),
+        Action::Audit => ("note", ""),
         Action::Exempt => ("note", r#""suppressions":[{"kind":"external","status":"accepted"}],"#),
     };
     let title = result.title();

@@ -42,7 +42,7 @@ type Entry<'r, 's> = (&'r ObjectResult<'s>, &'r ReportedFinding);
 pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut groups: BTreeMap<(Action, Rule), Vec<Entry>> = BTreeMap::new();
     for result in &report.results {
-        for finding in result.findings.iter().filter(|finding| !(options.quiet && finding.action == Action::Exempt)) {
+        for finding in result.findings.iter().filter(|finding| !options.quiet || finding.action <= Action::Warn) {
             groups.entry((finding.action, finding.rule)).or_default().push((result, finding));
         }
     }

@@ -67,9 +67,10 @@ impl FileScan<'_> {
         let manifests = documents.par_iter().flat_map_iter(|document| &document.manifests).filter(gives_facts);
         let objects: Vec<Object> = manifests.filter_map(|manifest| Object::read(manifest.node, &[]).ok()).collect();
         if !facts.is_empty() {
-            objects.iter().for_each(|object| {
-                facts.forget(object.kind, object.namespace_or(self.default_namespace), object.name())
-            });
+            // `kubectl apply` keeps a stored Namespace's other labels, so those stay known.
+            for object in objects.iter().filter(|object| object.kind != Kind::Namespace) {
+                facts.forget(object.kind, object.namespace_or(self.default_namespace), object.name());
+            }
         }
         objects.iter().for_each(|object| facts.learn(object.namespace_or(self.default_namespace), object));
     }

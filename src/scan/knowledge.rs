@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use super::selection::{is_cluster_scoped, judged_types};
-use crate::cluster::{Address, ApiError, Cluster, ResourceType, Selection, text};
+use crate::cluster::{Address, ApiError, Cluster, ResourceType, Selection, Settings, text};
 use crate::config::Policy;
 use crate::model::facts::Facts;
 use crate::model::json::JsonReader;
@@ -25,19 +25,28 @@ pub async fn namespace_names(cluster: &Cluster) -> Result<Vec<String>, ApiError>
 /// The facts of these namespaces; "" stands for all.
 pub async fn cluster_facts(cluster: &Cluster, namespaces: impl IntoIterator<Item = &str>) -> Result<Facts, ApiError> {
     let mut facts = Facts::default();
-    for namespace in namespaces {
-        for resource in Facts::KINDS.map(ResourceType::of) {
-            let learn = |items: &[&serde_json::value::RawValue]| {
-                let arena = Bump::new();
-                let nodes =
-                    items.iter().filter_map(|item| JsonReader::for_api(&arena, usize::MAX).read(item.get()).ok());
-                for object in
-                    nodes.filter_map(|node| Object::read_as(node, &resource.api_version, &resource.kind, &[]).ok())
-                {
-                    facts.learn(object.metadata.namespace, &object);
-                }
-            };
-            cluster.for_each_page(&resource.at(namespace, ""), Selection::default(), learn).await?;
+    facts.server_minor = cluster.server_minor().await?;
+    facts.is_built_in_admission_off =
+        Settings::read(cluster).await?.is_some_and(|settings| !settings.is_built_in_admission_on());
+    for (namespace, kind) in namespaces.into_iter().flat_map(|namespace| Facts::KINDS.map(|kind| (namespace, kind))) {
+        let resource = ResourceType::of(kind);
+        let mut learn = |json: &str| {
+            let arena = Bump::new();
+            let node = JsonReader::for_api(&arena, usize::MAX).read(json).unwrap_or_default();
+            Object::read_as(node, &resource.api_version, &resource.kind, &[])
+                .iter()
+                .for_each(|object| facts.learn(object.metadata.namespace, object));
+        };
+        if kind == Kind::Namespace && !namespace.is_empty() {
+            // Somebody with rights in one namespace can read it, but cannot list them all.
+            cluster.get(&resource.at("", namespace)).await?.iter().for_each(|object| learn(&object.to_string()));
+        } else {
+            let collection = resource.at(namespace, "");
+            cluster
+                .for_each_page(&collection, Selection::default(), |items, _| {
+                    items.iter().for_each(|item| learn(item.get()))
+                })
+                .await?;
         }
     }
     Ok(facts)
@@ -65,8 +74,7 @@ impl StoredObjects {
                 Some(metadata.str("namespace")).filter(|given| !given.is_empty()).unwrap_or(default_namespace);
             Some(resource.at(if is_cluster_scoped(resource) { "" } else { namespace }, metadata.str("name")))
         };
-        let addresses: Vec<Address> =
-            manifests.filter_map(address).filter(|it| !policy.excludes(&it.namespace)).collect();
+        let addresses: Vec<Address> = manifests.filter_map(address).collect();
         let namespaces: BTreeSet<&str> =
             addresses.iter().map(|it| it.namespace.as_str()).filter(|it| !it.is_empty()).collect();
         let read = async |address: &Address| {

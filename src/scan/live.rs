@@ -11,7 +11,7 @@ use crate::cluster::{Address, ApiError, Cluster, ResourceType, Selection, Tolera
 use crate::config::{Policy, Sender};
 use crate::engine::{self, Context, Request, Verdict};
 use crate::fix;
-use crate::model::finding::Finding;
+use crate::model::finding::{Action, Finding};
 use crate::model::json::JsonReader;
 use crate::model::kind::{Kind, group_of};
 use crate::model::object::Object;
@@ -27,11 +27,11 @@ pub struct LiveScan<'c> {
     pub wants_diffs: bool,
 }
 
-/// Sees each Pod that has not finished, and the result that it is reported under.
-pub type PodVisitor<'v> = &'v mut dyn FnMut(&Object, &ObjectResult, Context);
+/// Sees each reported object and each Pod, with the result that it is reported under.
+pub type Visitor<'v> = &'v mut dyn FnMut(&Object, &ObjectResult, Context);
 
 impl LiveScan<'_> {
-    pub async fn run(&self, on_count: &dyn Fn(usize), on_pod: PodVisitor<'_>) -> anyhow::Result<Report<'static>> {
+    pub async fn run(&self, on_count: &dyn Fn(usize), visit_object: Visitor<'_>) -> anyhow::Result<Report<'static>> {
         let types = judged_types(self.cluster, self.policy).await?;
         let addresses = self.selector.addresses(&types)?;
         let facts = cluster_facts(self.cluster, [self.selector.namespace]).await?;
@@ -40,7 +40,7 @@ impl LiveScan<'_> {
             scan: self,
             context,
             types: &types,
-            on_pod,
+            visit_object,
             report: Report::default(),
             workloads: HashMap::new(),
             reported: HashSet::new(),
@@ -50,7 +50,7 @@ impl LiveScan<'_> {
             let fields =
                 if address.name.is_empty() { String::new() } else { format!("metadata.name={}", address.name) };
             let mut count = 0;
-            let visit = |items: &[&RawValue]| {
+            let visit = |items: &[&RawValue], _| {
                 items.iter().for_each(|item| tally.add(&address.resource, item.get(), true));
                 count += items.len();
                 on_count(items.len());
@@ -89,7 +89,7 @@ struct Tally<'t, 'v> {
     scan: &'t LiveScan<'t>,
     context: Context<'t>,
     types: &'t [ResourceType],
-    on_pod: PodVisitor<'v>,
+    visit_object: Visitor<'v>,
     report: Report<'static>,
     /// The result that each UID is reported under.
     workloads: HashMap<String, usize>,
@@ -151,6 +151,7 @@ impl Tally<'_, '_> {
         if self.workloads.contains_key(uid) {
             return Ok(());
         }
+        let results_before = self.report.results.len();
         let owner = object.controller().filter(|_| object.kind.is_derived());
         let index = match owner.and_then(|owner| self.workloads.get(owner.uid).copied()) {
             Some(index) => index,
@@ -170,9 +171,11 @@ impl Tally<'_, '_> {
         };
         if object.kind != Kind::Pod {
             self.workloads.insert(uid.into(), index);
-        } else if !matches!(object.node.get("status").str("phase"), "Succeeded" | "Failed") {
+        } else if is_running_pod(object) {
             self.add_pod_findings(object, index);
-            (self.on_pod)(object, &self.report.results[index], self.context);
+        }
+        if object.kind == Kind::Pod || index == results_before {
+            (self.visit_object)(object, &self.report.results[index], self.context);
         }
         Ok(())
     }
@@ -213,11 +216,18 @@ impl Tally<'_, '_> {
     }
 }
 
+pub fn is_running_pod(object: &Object) -> bool {
+    object.kind == Kind::Pod && !matches!(object.node.get("status").str("phase"), "Succeeded" | "Failed")
+}
+
 /// What would be found in the Pod that a controller makes to replace this one.
 pub fn replacement_findings<'a>(pod: &Object<'a>, context: Context) -> Vec<Finding<'a>> {
     let sender = if pod.is_mirror_pod() { Sender::Kubelet } else { Sender::Controller };
-    let mut findings =
-        engine::validate(Request { object: pod, old: None, namespace: pod.metadata.namespace, sender }, context);
+    let request = Request { object: pod, old: None, namespace: pod.metadata.namespace, sender };
+    let mut findings = engine::validate(request, context);
+    findings.extend(
+        engine::admission::predict(request, context).into_iter().filter(|finding| finding.action == Action::Deny),
+    );
     findings.retain(|finding| !finding.path.passes_through("ephemeralContainers"));
     findings
 }

@@ -6,6 +6,7 @@ mod knowledge;
 pub mod live;
 pub mod preview;
 mod selection;
+pub mod suggestion;
 
 pub use knowledge::{StoredObjects, cluster_facts, namespace_names};
 pub use selection::Selector;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Selector;
-use super::live::{LiveScan, replacement_findings};
+use super::live::{LiveScan, is_running_pod, replacement_findings};
 use crate::cluster::{ApiError, Cluster, Selection, Tolerate, text, types};
-use crate::config::Policy;
+use crate::config::{Policy, Spec};
 use crate::engine::{Context, Verdict};
 use crate::model::finding::Action;
 use crate::model::object::Object;
@@ -56,7 +56,11 @@ impl Preview {
         on_count: &dyn Fn(usize),
     ) -> anyhow::Result<Self> {
         let mut preview = Self::default();
+        let uninstalled = Policy::new(Spec { suspended: true, ..Spec::default() })?;
         let mut on_pod = |pod: &Object, workload: &ObjectResult, context: Context| {
+            if !is_running_pod(pod) {
+                return;
+            }
             let refusals = |context: Context| -> BTreeSet<Rule> {
                 replacement_findings(pod, context)
                     .iter()
@@ -68,7 +72,7 @@ impl Preview {
             let is_leaving = !pod.node.get("metadata").get("deletionTimestamp").is_null();
             if !rules.is_empty()
                 && !is_leaving
-                && previous.is_none_or(|policy| refusals(Context { policy, ..context }).is_empty())
+                && refusals(Context { policy: previous.unwrap_or(&uninstalled), ..context }).is_empty()
             {
                 let impact = preview.namespaces.entry(workload.namespace.clone()).or_default();
                 let (pods, all_rules) =
@@ -79,7 +83,12 @@ impl Preview {
         };
         let scan =
             LiveScan { cluster, policy, selector: Selector::default(), wants_manifests: false, wants_diffs: false };
-        let report = scan.run(on_count, &mut on_pod).await?;
+        let mut report = scan.run(on_count, &mut on_pod).await?;
+        // What namespace labels refuse is not this change's doing either.
+        for result in report.results.iter_mut().filter(|_| !policy.changes_admission_defaults(previous)) {
+            result.findings.retain(|finding| finding.rule != Rule::Admission);
+            result.verdict = Verdict::of(result.findings.iter().map(|finding| finding.action));
+        }
         let autoscaled = autoscaled(cluster).await?;
         for result in
             report.results.into_iter().filter(|result| result.verdict < Verdict::Allowed || result.is_mutated())

@@ -45,7 +45,7 @@ pub fn read_configuration(path: &Path) -> Result<Fields, Remark> {
     Ok(fields)
 }
 
-fn drop_nulls(value: &mut serde_json::Value) {
+pub(super) fn drop_nulls(value: &mut serde_json::Value) {
     match value {
         serde_json::Value::Object(map) => {
             map.retain(|_, value| !value.is_null());
@@ -57,7 +57,7 @@ fn drop_nulls(value: &mut serde_json::Value) {
 }
 
 /// The offset of a field such as `exemptions[0].reason`, or of as much of it as exists.
-fn locate(spec: Node, field: &str) -> u32 {
+pub(super) fn locate(spec: Node, field: &str) -> u32 {
     let (mut node, mut offset) = (spec, spec.offset);
     for step in field.split(['.', '[']) {
         let item = step.strip_suffix(']').and_then(|index| node.items().get(index.parse::<usize>().ok()?));

@@ -1,5 +1,6 @@
 //! Manifests from files, folders, stdin, Helm and Kustomize, read as kubectl reads them.
 
+mod admission_configuration;
 mod configuration;
 mod document;
 mod folder;
@@ -10,6 +11,7 @@ mod split;
 mod text;
 pub mod yaml;
 
+pub use admission_configuration::{FIELD as ADMISSION_FIELD, read_admission_configuration};
 pub use configuration::read_configuration;
 pub use document::{Document, Manifest, Parsed, parse_all};
 pub use input::Inputs;

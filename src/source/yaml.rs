@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bumpalo::Bump;
-use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use super::scalar;
 use crate::model::builder::TreeBuilder;
@@ -108,6 +108,10 @@ fn error(offset: u32, message: impl Into<String>) -> SyntaxError {
     SyntaxError { offset: offset as usize, message: message.into() }
 }
 
+fn too_deep(offset: u32) -> SyntaxError {
+    error(offset, format!("nested more than {MAX_DEPTH} levels deep"))
+}
+
 #[derive(Clone, Copy)]
 struct Anchor<'a> {
     node: Node<'a>,
@@ -136,6 +140,9 @@ impl<'a> Loader<'a> {
         let offset = |span: &Span| (self.base + span.start.byte_offset().unwrap_or_default()) as u32;
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, offset(&span))),
+            Some(Err(broken)) if *broken.kind() == ErrorKind::RecursionLimitExceeded => {
+                Err(too_deep(offset(&Span::empty(*broken.marker()))))
+            }
             Some(Err(broken)) => {
                 Err(error(offset(&Span::empty(*broken.marker())), format!("invalid YAML: {}", broken.info())))
             }
@@ -184,7 +191,7 @@ impl<'a> Loader<'a> {
 
     fn descend(&mut self, offset: u32, depth: usize) -> Result<(), SyntaxError> {
         self.deepest = self.deepest.max(depth);
-        if depth > MAX_DEPTH { Err(error(offset, format!("nested more than {MAX_DEPTH} levels deep"))) } else { Ok(()) }
+        if depth > MAX_DEPTH { Err(too_deep(offset)) } else { Ok(()) }
     }
 
     fn alias(&mut self, anchor: usize, offset: u32, depth: usize) -> Result<Value<'a>, SyntaxError> {

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every series is made at the start, so counting takes no lock.
+//! Prometheus metrics. The safeguards' series are made at the start, so counting takes no lock.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -6,6 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::pod_security_metrics::PodSecurityMetrics;
 use crate::cluster::registration::Phase;
 use crate::model::finding::Action;
 use crate::model::rule::Rule;
@@ -29,6 +30,7 @@ pub struct Metrics {
     registry: Registry,
     reviews: [[Counter; OUTCOMES.len()]; 2],
     findings: Vec<[Counter; ACTIONS.len()]>,
+    pub pod_security: PodSecurityMetrics,
     pub duration: Histogram,
     pub bad_requests: Counter,
     pub generation: Gauge,
@@ -39,7 +41,8 @@ impl Default for Metrics {
     fn default() -> Self {
         let (reviews, findings) = (Labelled::default(), Labelled::default());
         let mut metrics = Self {
-            registry: Registry::with_prefix("safeguards"),
+            registry: Registry::default(),
+            pod_security: PodSecurityMetrics::default(),
             reviews: Phase::BOTH.map(|phase| {
                 OUTCOMES.map(|it| reviews.get_or_create_owned(&[("phase", phase.name()), ("outcome", it)]))
             }),
@@ -51,7 +54,8 @@ impl Default for Metrics {
             generation: Gauge::default(),
             certificate_expiry: Gauge::default(),
         };
-        let registry = &mut metrics.registry;
+        metrics.pod_security.register(metrics.registry.sub_registry_with_prefix("pod_security"));
+        let registry = metrics.registry.sub_registry_with_prefix("safeguards");
         registry.register("reviews", "Admission reviews answered", reviews);
         registry.register("findings", "Violations found while validating", findings);
         registry.register(

@@ -5,9 +5,12 @@ mod body;
 mod connections;
 pub mod log;
 mod metrics;
+mod pod_security;
+mod pod_security_metrics;
 mod response;
 pub mod review;
 mod routes;
+mod safeguards;
 mod server;
 mod state;
 

@@ -1,6 +1,6 @@
 //! Encodes the answer to a review.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use base64::Engine;
 use serde::Serialize;
@@ -26,6 +26,8 @@ pub struct Response<'r> {
     patch_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'static str, String>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +35,8 @@ struct Status {
     code: u16,
     reason: &'static str,
     message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<serde_json::Value>,
 }
 
 impl<'r> Response<'r> {
@@ -42,7 +46,17 @@ impl<'r> Response<'r> {
 
     pub fn deny(&mut self, message: String) {
         self.allowed = false;
-        self.status = Some(Status { code: 403, reason: "Forbidden", message });
+        self.status = Some(Status { code: 403, reason: "Forbidden", message, details: None });
+    }
+
+    pub fn refuse_as_invalid(&mut self, message: String, details: serde_json::Value) {
+        self.allowed = false;
+        self.status = Some(Status { code: 422, reason: "Invalid", message, details: Some(details) });
+    }
+
+    /// For the API server's audit log.
+    pub fn annotate(&mut self, key: &'static str, value: String) {
+        self.audit_annotations.insert(key, value);
     }
 
     pub fn patch(&mut self, operations: &[Operation]) {

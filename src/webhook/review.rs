@@ -44,6 +44,14 @@ impl<'a> Review<'a> {
         self.user.str("username")
     }
 
+    /// Names only: an object is never logged.
+    pub fn log_denial(&self, rules: &str) {
+        let short = |text: &'a str| &text[..text.floor_char_boundary(253)];
+        let name = if self.name.is_empty() { self.object.get("metadata").str("generateName") } else { self.name };
+        let (kind, namespace, user) = (short(self.kind), short(self.namespace), short(self.username()));
+        tracing::info!(kind, namespace, name = short(name), user, operation = short(self.operation), rules, "denied");
+    }
+
     pub fn groups(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.user.get("groups").items().iter().filter_map(Node::as_str)
     }

@@ -9,9 +9,10 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
 use super::State;
-use super::admit::{Call, admit};
+use super::admit::{Call, Endpoint, Unanswered, admit};
 use super::body::Body;
 use crate::cluster::registration::Phase;
+use crate::engine::admission::Enforcer;
 
 pub type Reply = hyper::Response<Full<Bytes>>;
 
@@ -36,25 +37,32 @@ pub async fn handle(state: &State, request: Request<Incoming>, admits: bool) -> 
     }
 }
 
-/// `/validate` or `/mutate`, after `/generation/N` where the registration is ours.
+/// An endpoint's name, after `/generation/N` where the registration is ours.
 fn parse_call(path: &str) -> Option<Call> {
     let (prefix, name) = path.rsplit_once('/')?;
-    let phase = Phase::BOTH.into_iter().find(|phase| phase.name() == name)?;
+    let endpoint = match name {
+        "pod-security" => Endpoint::PodSecurity(Enforcer::StandIn),
+        "pod-security-defaults" => Endpoint::PodSecurity(Enforcer::Defaults),
+        _ => Endpoint::Safeguards(Phase::BOTH.into_iter().find(|phase| phase.name() == name)?),
+    };
     let generation = if prefix.is_empty() { None } else { Some(prefix.strip_prefix("/generation/")?.parse().ok()?) };
-    Some(Call { phase, generation })
+    Some(Call { endpoint, generation })
 }
 
 async fn review(state: &State, call: &Call, incoming: Incoming) -> Reply {
-    let mut body = Body::read(incoming).await;
+    let body = Body::read(incoming).await;
     if let Some(generation) = call.generation.filter(|generation| *generation > state.generation()) {
         state.catch_up(generation).await;
     }
-    let cut_short = body.cut_short.take();
-    match admit(state, call, body.bytes(), cut_short) {
-        Ok(answer) => reply(StatusCode::OK, "application/json", answer),
-        Err(reason) => {
-            state.metrics.bad_requests.inc();
-            reply(StatusCode::BAD_REQUEST, TEXT, format!("this is not an AdmissionReview: {reason}\n"))
+    let mut fetched = None;
+    loop {
+        match admit(state, call, &body, fetched.as_ref()) {
+            Ok(answer) => return reply(StatusCode::OK, "application/json", answer),
+            Err(Unanswered::Needs(need)) => fetched = Some(Box::pin(need.fetch(state)).await),
+            Err(Unanswered::NotAReview(reason)) => {
+                state.metrics.bad_requests.inc();
+                return reply(StatusCode::BAD_REQUEST, TEXT, format!("this is not an AdmissionReview: {reason}\n"));
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::{Notify, watch};
 
 use super::metrics::Metrics;
+use crate::cluster::Cluster;
 use crate::config::Policy;
 use crate::model::facts::Facts;
 
@@ -22,6 +23,8 @@ pub struct State {
     pub policy: ArcSwapOption<Policy>,
     pub certificate: ArcSwapOption<CertifiedKey>,
     pub metrics: Metrics,
+    /// For what the caches lack. Unset when standalone.
+    pub cluster: OnceLock<Cluster>,
     /// Set once the configuration, the caches and the certificate are loaded.
     pub ready: OnceLock<()>,
     /// When a probe first found it ready, after which the Service leads here.

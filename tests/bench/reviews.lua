@@ -3,7 +3,9 @@ local requests, turn = {}, 0
 
 function init(files)
   for index, path in ipairs(files) do
-    requests[index] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, io.open(path):read("*a"))
+    local file = io.open(path)
+    requests[index] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, file:read("*a"))
+    file:close()
   end
 end
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Phase;
-use crate::cluster::{WEBHOOK_NAME, canary, types};
+use crate::cluster::{Settings, WEBHOOK_NAME, canary, types};
 use crate::config::{self, Policy, PssLevel, RuleLevel, is_glob};
 use crate::model::kind::{BUILT_IN, Kind};
 use crate::model::rule::Rule;
@@ -19,7 +19,7 @@ const NOT_FROM_A_PARENT: &str = "!(request.resource.resource in ['pods', 'replic
 
 pub struct Entries<'e> {
     pub policy: &'e Policy,
-    pub generation: i64,
+    pub settings: &'e Settings,
     pub ca_bundle: &'e str,
     pub phase: Phase,
 }
@@ -48,6 +48,7 @@ impl Entries<'_> {
             let conditions = [("not-from-a-kubelet", NOT_FROM_A_KUBELET.into())];
             entries.push(self.entry("nodes.", false, self.built_in_rules(|kind| kind == Kind::Node), &conditions));
         }
+        entries.extend(self.pod_security());
         let on_settings = rule(config::GROUP, "v1", &types::SETTINGS.plural, &["UPDATE"], "Cluster");
         let mut canary = self.entry("canary.", false, vec![on_settings], &[]);
         canary["objectSelector"] = json!({"matchLabels": {canary::LABEL: "true"}});
@@ -67,9 +68,26 @@ impl Entries<'_> {
             conditions.push(("not-from-a-parent", NOT_FROM_A_PARENT.into()));
         }
         let mut entry = self.entry(prefix, fails_closed, self.namespaced_rules(), &conditions);
-        let expression = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
-        entry["namespaceSelector"] = json!({"matchExpressions": [expression]});
+        entry["namespaceSelector"] = outside(&names);
         entry
+    }
+
+    /// Like the plugin that it stands in for, it knows nothing of the level or of the configured exclusions.
+    fn pod_security(&self) -> Option<Value> {
+        let is_standing_in = !self.settings.is_built_in_admission_on();
+        if self.phase == Phase::Mutate || (!is_standing_in && self.policy.admission_defaults.are_privileged()) {
+            return None;
+        }
+        let holds_pod = |kind: Kind| BUILT_IN.iter().any(|known| known.kind == kind && known.template.is_some());
+        let mut rules = self.built_in_rules(|kind| holds_pod(kind) || (is_standing_in && kind == Kind::Namespace));
+        rules.push(rule("", "v1", "pods/ephemeralcontainers", &["UPDATE"], "Namespaced"));
+        let mut entry = self.entry("", self.policy.spec.fails_closed(), rules, &[]);
+        let endpoint = if is_standing_in { "pod-security" } else { "pod-security-defaults" };
+        entry["name"] = format!("pod-security.{}", config::GROUP).into();
+        entry["clientConfig"]["service"]["path"] =
+            format!("/generation/{}/{endpoint}", self.settings.generation()).into();
+        entry["namespaceSelector"] = outside(&config::ALWAYS_EXCLUDED);
+        Some(entry)
     }
 
     fn judges_every_pod(&self) -> bool {
@@ -105,7 +123,7 @@ impl Entries<'_> {
     fn entry(&self, prefix: &str, fails_closed: bool, rules: Vec<Value>, conditions: &[(&str, String)]) -> Value {
         let phase = self.phase.name();
         // The generation in the path tells a replica that its configuration is behind, before it answers.
-        let path = format!("/generation/{}/{phase}", self.generation);
+        let path = format!("/generation/{}/{phase}", self.settings.generation());
         let mut entry = json!({
             "name": format!("{prefix}{phase}.{}", config::GROUP),
             "clientConfig": {
@@ -130,6 +148,10 @@ impl Entries<'_> {
         }
         entry
     }
+}
+
+fn outside(namespaces: &[&str]) -> Value {
+    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": namespaces}]})
 }
 
 fn rule(group: &str, version: &str, resource: &str, operations: &[&str], scope: &str) -> Value {

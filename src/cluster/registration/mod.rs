@@ -72,7 +72,7 @@ async fn reconcile_one(cluster: &Cluster, writer: Writer, phase: Phase) -> Resul
             None => return Ok(false),
         },
     };
-    let webhooks = Entries { policy: &policy, generation: settings.generation(), ca_bundle: &ca_bundle, phase }.all();
+    let webhooks = Entries { policy: &policy, settings: &settings, ca_bundle: &ca_bundle, phase }.all();
     let mut desired = current.clone().unwrap_or_else(|| {
         json!({"apiVersion": address.resource.api_version, "kind": address.resource.kind, "metadata": {"name": NAME}})
     });

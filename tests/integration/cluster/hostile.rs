@@ -54,7 +54,7 @@ fn the_service_account_has_only_what_it_needs() {
     let as_webhook = "--as system:serviceaccount:safeguards-system:safeguards";
     let shop = cluster.namespace("shop");
     shop.kubectl("create secret generic private").ok();
-    for refused in ["get secret private", "get secrets", "create secret generic a", "get pods"] {
+    for refused in ["get secret private", "get secrets", "create secret generic a", "get configmaps"] {
         shop.kubectl(&format!("{refused} {as_webhook}")).exits(1).says("forbidden");
     }
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {

@@ -1,5 +1,6 @@
 //! Real kubectl, a real API server, and the webhook in real Pods.
 
+mod admission;
 mod az;
 mod faults;
 mod gitops;
@@ -13,3 +14,4 @@ mod mutation;
 mod parity;
 mod preview;
 mod rules;
+mod stand_in;

@@ -37,7 +37,7 @@ fn the_preview_lists_the_damage_and_refuses_to_strand_a_pod() {
     let section = |namespace: &Namespace| {
         preview.split("\n\n").find(|part| part.starts_with(&format!("{namespace}\n"))).unwrap().to_owned()
     };
-    assert!(section(store).contains("denied    StatefulSet rabbitmq: probes"), "{preview}");
+    assert!(section(boutique).contains("denied    Deployment loadgenerator: probes"), "{preview}");
     assert!(
         section(store)
             .contains("overwrites a value. Set resources of container order-service: cpu request 100m (was 1m)"),

@@ -84,12 +84,12 @@ fn real_charts_and_overlays_are_judged_only_once_rendered() {
             && !files(&results).iter().any(|file| file.contains("chart") || file.contains("kustomization"))
     );
 
-    let overlay = run("-k aks-store-demo/kustomize/overlays/dev").exits(1).results();
-    assert!(overlay.len() > 15 && overlay.iter().all(|result| result["namespace"] == "dev"), "{}", overlay[0]);
+    let overlay = run("-k aks-store-demo/kustomize/overlays/dev --pss-level Restricted").exits(1).results();
+    assert_eq!((overlay.len(), files(&overlay)), (16, vec!["aks-store-demo/kustomize/overlays/dev"]));
     let values = Folder::new();
     let values = values.write("values.yaml", "storeFront: {image: {tag: latest}}");
     let tagged_latest = |flags: &str| {
-        let results = run(&format!("--helm aks-store-demo/chart {flags}")).exits(1).results();
+        let results = run(&format!("--helm aks-store-demo/chart {flags}")).results();
         let is_found =
             |result: &&Value| rules_of(result).contains(&"latest-tag".into()) && result["name"] == "store-front";
         results.iter().find(is_found).map(|result| result["file"].clone())

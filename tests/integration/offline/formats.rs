@@ -99,7 +99,7 @@ fn junit_loads_in_a_public_parser() {
     let input = format!("{}\n{}\n---\n: [", nasty(), pod("good"));
     let script = "report = junitparser.JUnitXml.fromstring(sys.stdin.buffer.read()); \
                   print(report.tests, report.failures, report.errors, [case.name for suite in report for case in suite][0])";
-    let said = need!(python(script, dry_run(input, "-o junit --allowed-images reg.io").out));
+    let said = need!(python(script, dry_run(input, "-o junit --allowed-images localhost:5000").out));
     assert_eq!(said, "3 1 1 Pod default/a\"'<b>&%0A::error::x\\u{1b}[31m\\n[link](http://x){0}\n");
 }
 

@@ -53,7 +53,7 @@ fn a_failed_installation_leaves_the_old_version_working() {
 fn a_truncated_script_runs_nothing() {
     let folder = Folder::new();
     let each_length = format!(
-        "for n in $(seq 120 37 $(($(wc -c <{0}) - 2))); do head -c $n {0} | HOME=$PWD sh 2>/dev/null && echo ran; done",
+        "for n in $(seq 130 37 $(($(wc -c <{0}) - 2))); do head -c $n {0} | HOME=$PWD sh 2>/dev/null && echo ran; done",
         repository().join("install.sh").display()
     );
     assert_eq!(folder.sh(&format!("{each_length}; ls -A")).out, "");

@@ -72,9 +72,7 @@ impl Cluster {
     }
 
     pub fn namespace_named(&self, name: &str) -> Namespace {
-        let namespace =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"test": "yes"}}});
-        piped("kubectl create -f -", namespace.to_string()).ok();
+        piped("kubectl create -f -", super::objects::namespace(name, "").to_string()).ok();
         self.namespaces.borrow_mut().push(name.into());
         eventually("a service account", || kubectl(&format!("-n {name} get serviceaccount default")).code == 0);
         Namespace(name.into())

@@ -1,6 +1,8 @@
+pub mod api;
 pub mod cluster;
 pub mod https;
 pub mod objects;
+pub mod random_pods;
 pub mod release;
 pub mod run;
 pub mod terminal;

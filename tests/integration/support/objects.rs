@@ -51,6 +51,16 @@ pub fn limit_range(limits: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "limits"}, "spec": {"limits": [limits]}})
 }
 
+/// `labels` is like `enforce=baseline warn-version=v1.30`, without the prefix.
+pub fn namespace(name: &str, labels: &str) -> Value {
+    let mut object =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"test": "yes"}}});
+    for (key, value) in labels.split_whitespace().filter_map(|label| label.split_once('=')) {
+        object["metadata"]["labels"][format!("pod-security.kubernetes.io/{key}")] = value.into();
+    }
+    object
+}
+
 pub fn list(items: impl IntoIterator<Item = Value>) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(items)})
 }

@@ -1,0 +1,51 @@
+//! The output of `dry-run --suggest-pss`.
+
+use serde_json::{Value, json};
+
+use super::describe::Output;
+use super::{Exit, terminal};
+use crate::config::{PssLevel, PssVersion};
+use crate::model::namespace::LABEL_PREFIX;
+use crate::model::text::printable;
+use crate::report::Format;
+use crate::scan::suggestion::{Suggestion, Suggestions};
+use crate::source::Remark;
+
+pub fn print(
+    suggestions: &Suggestions,
+    errors: &[Remark],
+    version: PssVersion,
+    format: Format,
+) -> anyhow::Result<Exit> {
+    anyhow::ensure!(
+        !suggestions.0.is_empty() || !errors.is_empty(),
+        "no namespaced object was found, so there is nothing to suggest"
+    );
+    let command = |namespace: &str, level: PssLevel| {
+        let pin = if version == PssVersion::Latest {
+            String::new()
+        } else {
+            format!(" {LABEL_PREFIX}enforce-version={version}")
+        };
+        let name = shell_words::quote(&printable(namespace)).into_owned();
+        format!("kubectl label --overwrite namespace {name} {LABEL_PREFIX}enforce={}{pin}", level.label())
+    };
+    let as_data = |(name, it): (&String, &Suggestion)| json!({"namespace": name, "level": it.level.label(), "blockers": it.blockers, "command": command(name, it.level)});
+    // Everything but the commands is a comment, so the text is also a script.
+    let as_text = |(name, it): (&String, &Suggestion)| {
+        let next = if it.level == PssLevel::Privileged { PssLevel::Baseline } else { PssLevel::Restricted };
+        let but = if it.blockers.is_empty() { String::new() } else { format!(". Not {}, because of:", next.label()) };
+        let blockers: String =
+            it.blockers.iter().map(|it| format!("#   {}: {}\n", printable(&it.object), it.reasons)).collect();
+        format!("# {} meets {}{but}\n{blockers}{}\n", printable(name), it.level.label(), command(name, it.level))
+    };
+    let data = json!({"version": 1, "errors": errors, "namespaces": suggestions.0.iter().map(as_data).collect::<Vec<Value>>()});
+    let output = match format {
+        Format::Json => Output::Json,
+        Format::Yaml => Output::Yaml,
+        _ => Output::Table,
+    };
+    output.print(&data, || suggestions.0.iter().map(as_text).collect::<Vec<String>>().join("\n"))?;
+    errors.iter().for_each(|error| terminal::error(&printable(&error.to_string())));
+    Ok(if errors.is_empty() { Exit::Success } else { Exit::Error })
+}
