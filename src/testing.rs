@@ -16,7 +16,8 @@ pub fn pod(spec: &str) -> String {
 pub fn deployment(pod_spec: &str) -> String {
     let template = format!("{{metadata: {{labels: {{app: web}}}}, spec: {{{pod_spec}}}}}");
     format!(
-        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 1, template: {template}}}}}"
+        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 1, template: \
+         {template}}}}}"
     )
 }
 

@@ -75,8 +75,8 @@ fn one_rule(rule: Rule) -> String {
 
 fn reference() -> String {
     let mut page = String::from(
-        "# Rules\n\n`kubectl safeguards explain --markdown` prints this page. Each example shows its own rule only.\n\n\
-         | Rule | Group | Demands that |\n|---|---|---|\n",
+        "# Rules\n\n`kubectl safeguards explain --markdown` prints this page. Each example shows its own rule \
+         only.\n\n| Rule | Group | Demands that |\n|---|---|---|\n",
     );
     page.extend(
         Rule::all().map(|rule| format!("| [`{rule}`](#{rule}) | {} | {} |\n", group(rule), explanation(rule).summary)),

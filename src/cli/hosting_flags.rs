@@ -14,7 +14,8 @@ pub struct HostingFlags {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     host_network: Option<bool>,
     /// With --host-network: the node's port for the webhook. Metrics take the next one
-    #[arg(long, default_value_t = 9443, requires = "host_network", value_parser = clap::value_parser!(u16).range(1024..65535))]
+    #[arg(long, default_value_t = 9443, requires = "host_network")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1024..65535))]
     port: u16,
     /// A Secret in safeguards-system to pull the image with. Can be repeated; "" clears the list
     #[arg(long, value_name = "NAME")]

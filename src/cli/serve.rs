@@ -43,7 +43,8 @@ pub struct Serve {
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
     /// In a cluster: how long each certificate lasts. It is renewed with a third of that left
-    #[arg(long, value_name = "SECONDS", default_value_t = 365 * 24 * 3600, value_parser = clap::value_parser!(u32).range(15..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 365 * 24 * 3600)]
+    #[arg(value_parser = clap::value_parser!(u32).range(15..))]
     certificate_lifetime: u32,
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
@@ -90,9 +91,10 @@ impl Serve {
         let listeners = Listeners { webhook: listen(&self.listen).await?, metrics };
         tracing::info!(address = %listeners.webhook.local_addr()?, version = crate::VERSION, "listening");
         let Some(cluster) = cluster else { return webhook::serve(state, listeners, Duration::ZERO).await };
+        let lifetime = Duration::from_secs(self.certificate_lifetime.into());
         tokio::select! {
             stopped = webhook::serve(state.clone(), listeners, LINGER) => stopped,
-            () = controller::run(cluster, state, Duration::from_secs(self.certificate_lifetime.into())) => anyhow::bail!("the controller ended"),
+            () = controller::run(cluster, state, lifetime) => anyhow::bail!("the controller ended"),
         }
     }
 }

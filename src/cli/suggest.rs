@@ -30,7 +30,10 @@ pub fn print(
         let name = shell_words::quote(&printable(namespace)).into_owned();
         format!("kubectl label --overwrite namespace {name} {LABEL_PREFIX}enforce={}{pin}", level.label())
     };
-    let as_data = |(name, it): (&String, &Suggestion)| json!({"namespace": name, "level": it.level.label(), "blockers": it.blockers, "command": command(name, it.level)});
+    let as_data = |(name, it): (&String, &Suggestion)| {
+        let command = command(name, it.level);
+        json!({"namespace": name, "level": it.level.label(), "blockers": it.blockers, "command": command})
+    };
     // Everything but the commands is a comment, so the text is also a script.
     let as_text = |(name, it): (&String, &Suggestion)| {
         let next = if it.level == PssLevel::Privileged { PssLevel::Baseline } else { PssLevel::Restricted };
@@ -39,7 +42,8 @@ pub fn print(
             it.blockers.iter().map(|it| format!("#   {}: {}\n", printable(&it.object), it.reasons)).collect();
         format!("# {} meets {}{but}\n{blockers}{}\n", printable(name), it.level.label(), command(name, it.level))
     };
-    let data = json!({"version": 1, "errors": errors, "namespaces": suggestions.0.iter().map(as_data).collect::<Vec<Value>>()});
+    let namespaces: Vec<Value> = suggestions.0.iter().map(as_data).collect();
+    let data = json!({"version": 1, "errors": errors, "namespaces": namespaces});
     let output = match format {
         Format::Json => Output::Json,
         Format::Yaml => Output::Yaml,

@@ -129,7 +129,10 @@ impl ConnectionOptions {
             segments.windows(2).find(|pair| pair[0].eq_ignore_ascii_case(key)).map(|pair| pair[1].to_owned())
         };
         let found = after("resourceGroups").zip(after("managedClusters"));
-        found.map(Some).context("an AKS resource ID has the form /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.ContainerService/managedClusters/NAME")
+        found.map(Some).context(
+            "an AKS resource ID has the form \
+             /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.ContainerService/managedClusters/NAME",
+        )
     }
 }
 
@@ -149,7 +152,7 @@ fn aks_context(kubeconfig: &Kubeconfig, group: &str, name: &str, named: Option<&
         }
     }
     bail!(
-        "no kubeconfig context is for the AKS cluster {name} in the resource group {group}. \
-         Run `az aks get-credentials --resource-group {group} --name {name}`"
+        "no kubeconfig context is for the AKS cluster {name} in the resource group {group}. Run `az aks \
+         get-credentials --resource-group {group} --name {name}`"
     )
 }

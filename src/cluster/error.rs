@@ -23,7 +23,8 @@ impl fmt::Display for ApiError {
         match self {
             Self::Unreachable { server, cause } => write!(
                 formatter,
-                "cannot reach the cluster at {server}: {cause}. Check that it is running, or choose another with --context"
+                "cannot reach the cluster at {server}: {cause}. Check that it is running, or choose another with \
+                 --context"
             ),
             Self::Refused { action, code: 401, .. } => {
                 write!(formatter, "cannot {action}: the cluster rejected your credentials (Unauthorized). Log in again")

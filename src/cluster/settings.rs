@@ -27,7 +27,8 @@ impl Settings {
     }
 
     pub fn manifest(fields: &Fields) -> Value {
-        json!({"apiVersion": config::API_VERSION, "kind": config::KIND, "metadata": {"name": config::NAME}, "spec": fields})
+        let metadata = json!({"name": config::NAME});
+        json!({"apiVersion": config::API_VERSION, "kind": config::KIND, "metadata": metadata, "spec": fields})
     }
 
     pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {

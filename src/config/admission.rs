@@ -134,7 +134,11 @@ impl AdmissionSettings {
         let mut caveats: Vec<String> =
             controllers.map(|name| format!("exempting {name} exempts everyone who can make its workloads")).collect();
         if is_built_in_on && self.exemptions != AdmissionExemptions::default() {
-            caveats.push("the API server enforces Pod Security labels itself, so these exemptions lift only the defaults, never a label".into());
+            caveats.push(
+                "the API server enforces Pod Security labels itself, so these exemptions lift only the defaults, \
+                 never a label"
+                    .into(),
+            );
         }
         caveats
     }

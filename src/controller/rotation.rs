@@ -100,7 +100,8 @@ impl Rotation {
                 current => self.renewal(cluster, current).await?,
             };
             let mut updated = stored.clone().unwrap_or_else(|| {
-                json!({"metadata": {"name": TLS_SECRET, "labels": {MANAGED_BY.0: MANAGED_BY.1}}, "type": "kubernetes.io/tls"})
+                let metadata = json!({"name": TLS_SECRET, "labels": {MANAGED_BY.0: MANAGED_BY.1}});
+                json!({"metadata": metadata, "type": "kubernetes.io/tls"})
             });
             data.into_iter().for_each(|(name, pem)| updated["data"][name] = BASE64_STANDARD.encode(pem).into());
             let written = match stored {

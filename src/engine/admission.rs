@@ -15,9 +15,9 @@ use crate::pod_security::{self, Scope, Violation};
 pub static EXPLANATION: Explanation = Explanation {
     rule: Rule::Admission,
     summary: "Pods meet the Pod Security Standard that their namespace is labelled with",
-    reason: "Kubernetes accepts a workload whose Pods it will refuse, so the rollout stalls with no error. dry-run predicts \
-             that from the Namespace's labels, and from the defaults of --pod-security-config. The examples assume the \
-             label pod-security.kubernetes.io/enforce=baseline.",
+    reason: "Kubernetes accepts a workload whose Pods it will refuse, so the rollout stalls with no error. dry-run \
+             predicts that from the Namespace's labels, and from the defaults of --pod-security-config. The examples \
+             assume the label pod-security.kubernetes.io/enforce=baseline.",
     remedy: "Change the fields that the message names, or the namespace's pod-security.kubernetes.io labels.",
     bad: example_pod!("\n  hostPID: true"),
     good: example_pod!(""),

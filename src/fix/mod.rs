@@ -1,6 +1,7 @@
 //! Mutations as changes to the text of files: `--diff` shows them and `--fix` writes them.
 
 mod diff;
+mod pieces;
 mod save;
 mod text;
 

@@ -1,7 +1,8 @@
 //! Replaces files atomically, in the encoding and with the permissions that they had.
 
+use std::collections::HashSet;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -18,7 +19,7 @@ pub struct Saved {
 }
 
 /// A file is fixed whole or not at all.
-pub fn save(rewrites: &[Rewrite]) -> Saved {
+pub fn save(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Saved {
     let mut saved = Saved::default();
     for rewrites in rewrites.chunk_by(|a, b| std::ptr::eq(a.source, b.source)) {
         let source = rewrites[0].source;
@@ -27,6 +28,11 @@ pub fn save(rewrites: &[Rewrite]) -> Saved {
             (Ok(text), _) if text == source.text => {}
             (Ok(_), None) => {
                 saved.left_alone.push(Remark::about(&source.name, "not fixed: it is not a file; use -o manifests"))
+            }
+            // A default limit in a base would cap the larger request of an overlay.
+            (Ok(_), Some(path)) if patched.contains(path) => {
+                let why = "not fixed: a kustomization may patch it. Name the file to fix it anyway";
+                saved.left_alone.push(Remark::about(&source.name, why));
             }
             (Ok(text), Some(path)) => match replace(path, source, &text) {
                 Ok(()) => saved.files.push(source.name.clone()),

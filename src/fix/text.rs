@@ -6,6 +6,7 @@ use bumpalo::Bump;
 use serde::Serialize;
 use yaml_edit::{Document as YamlDocument, YamlFile, YamlNode};
 
+use super::pieces::{self, Piece};
 use crate::model::edit::{Change, Operation};
 use crate::model::json::JsonReader;
 use crate::model::node::Node;
@@ -23,14 +24,7 @@ pub fn edit(document: &Document, operations: &[Operation], expected: Node) -> Re
     let original = &document.source.text[document.range.clone()];
     let edited = match document.is_json.then(|| reprint_json(original, document.root, expected)).flatten() {
         Some(json) => json,
-        None => {
-            let file = YamlFile::from_str(original).map_err(|_| "its YAML is too unusual to edit safely")?;
-            let layout = (!document.is_json).then(|| Layout::of(original));
-            // One that cannot be made here may have been made at an anchor. Reading back decides.
-            let mut blocks = Vec::new();
-            operations.iter().for_each(|operation| _ = apply(&file, operation, layout, &mut blocks));
-            expand(&file.to_string(), &blocks)
-        }
+        None => edit_in_place(document, operations).ok_or("its YAML is too unusual to edit safely")?,
     };
     let arena = Bump::new();
     let read_back = match document.is_json {
@@ -46,6 +40,23 @@ pub fn edit(document: &Document, operations: &[Operation], expected: Node) -> Re
     }
 }
 
+fn edit_in_place(document: &Document, operations: &[Operation]) -> Option<String> {
+    let original = &document.source.text[document.range.clone()];
+    let (layout, mut blocks) = ((!document.is_json).then(|| Layout::of(original)), Vec::new());
+    let mut edit = |text: &str, operations: &[Operation]| {
+        let file = YamlFile::from_str(text).ok()?;
+        // One that cannot be made here may have been made at an anchor. Reading back decides.
+        operations.iter().for_each(|operation| _ = apply(&file, operation, layout, &mut blocks));
+        Some(file.to_string())
+    };
+    let ((pieces, rest), mut text, mut copied) = (pieces::split(document, operations), String::new(), 0);
+    for Piece { range, operations } in pieces {
+        text.extend([&original[copied..range.start], &edit(&original[range.clone()], &operations)?]);
+        copied = range.end;
+    }
+    Some(expand(&edit(&(text + &original[copied..]), &rest)?, &blocks))
+}
+
 /// For JSON that a program printed: the same printer gives the same lines.
 fn reprint_json(original: &str, root: Node, expected: Node) -> Option<String> {
     let print = |node: Node| {
@@ -59,7 +70,7 @@ fn reprint_json(original: &str, root: Node, expected: Node) -> Option<String> {
 }
 
 /// Puts each block's lines where its marker stands, indented like the marker's key.
-fn expand(text: &str, blocks: &[(&str, String)]) -> String {
+fn expand(text: &str, blocks: &[(String, String)]) -> String {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut expanded = String::with_capacity(text.len() * 2);
     for line in text.split_inclusive('\n') {
@@ -67,7 +78,7 @@ fn expand(text: &str, blocks: &[(&str, String)]) -> String {
         let marked = content.split_once(BLOCK_MARKER).and_then(|(before, rest)| {
             let (number, comment) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
             let (key, block) = blocks.get(number.parse::<usize>().ok()?)?;
-            Some((before, comment, before.rfind(key)?, block))
+            Some((before, comment, before.rfind(key.as_str())?, block))
         });
         let Some((before, comment, key_start, block)) = marked else {
             expanded.push_str(line);
@@ -82,14 +93,16 @@ fn expand(text: &str, blocks: &[(&str, String)]) -> String {
 }
 
 /// With no `layout`, new values are written as JSON. A new block goes into `blocks`, and leaves a marker.
-fn apply<'a>(
+fn apply(
     file: &YamlFile,
-    operation: &Operation<'a>,
+    operation: &Operation,
     layout: Option<Layout>,
-    blocks: &mut Vec<(&'a str, String)>,
+    blocks: &mut Vec<(String, String)>,
 ) -> Option<()> {
     let (last, parents) = operation.path.segments().split_last()?;
-    let root = YamlNode::Mapping(file.document()?.as_mapping()?);
+    let document = file.document()?;
+    let root =
+        document.as_mapping().map(YamlNode::Mapping).or_else(|| document.as_sequence().map(YamlNode::Sequence))?;
     let parent = parents.iter().try_fold(root, |node, segment| match *segment {
         Segment::Key(key) => node.as_mapping()?.get(key),
         Segment::Index(index) => node.as_sequence()?.get(index),
@@ -103,7 +116,7 @@ fn apply<'a>(
             let entry = match (old.chars().next(), value.as_str(), layout) {
                 (Some(quote @ ('"' | '\'')), Some(text), _) => format!("value: {quote}{text}{quote}"),
                 (_, None, Some(layout)) if !mapping.is_flow_style() => {
-                    blocks.push((key, layout.write(&Node::map(&Bump::new(), [("value", value)])).ok()?));
+                    blocks.push((key.into(), layout.write(&Node::map(&Bump::new(), [("value", value)])).ok()?));
                     mapping.set(key, format!("{BLOCK_MARKER}{}", blocks.len() - 1));
                     return Some(());
                 }

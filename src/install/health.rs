@@ -208,7 +208,8 @@ fn version(answer: &Canary, deployment: Option<&Value>) -> Option<Check> {
 }
 
 pub fn is_newer_than_this(version: &str) -> bool {
-    matches!((version.parse::<semver::Version>(), crate::VERSION.parse::<semver::Version>()), (Ok(other), Ok(this)) if other > this)
+    let [other, this] = [version, crate::VERSION].map(|text| text.parse::<semver::Version>().ok());
+    other > this
 }
 
 fn expired_exemptions(settings: &Settings) -> Vec<Check> {

@@ -21,7 +21,8 @@ const REPOSITORY: &str = "kubectl-safeguards";
 #[command(next_help_heading = "The webhook's image")]
 pub struct ImageOptions {
     /// Use this image as it is
-    #[arg(long, value_name = "REF", conflicts_with_all = ["registry", "binary"], value_parser = ImageOptions::parse_reference)]
+    #[arg(long, value_name = "REF", conflicts_with_all = ["registry", "binary"])]
+    #[arg(value_parser = ImageOptions::parse_reference)]
     pub image: Option<String>,
     /// Build the image and push it under this prefix, with the Docker config's credentials
     #[arg(long, value_name = "PREFIX")]
@@ -140,7 +141,8 @@ impl Installer<'_> {
         // A cluster with no nodes yet may get them once there is a Pod to run.
         ensure!(
             platforms.is_empty() || platforms.contains(&format!("linux/{architecture}")),
-            "the binary is for linux/{architecture}, and the nodes are {}. Pass a build for them with --binary, or an image with --image",
+            "the binary is for linux/{architecture}, and the nodes are {}. Pass a build for them with --binary, or an \
+             image with --image",
             Vec::from_iter(platforms).join(", ")
         );
         Ok(())

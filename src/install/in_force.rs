@@ -19,8 +19,9 @@ const UNCONFIRMED_PAUSE: Duration = Duration::from_secs(1);
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 const MAX_SILENCE_AT_WARN: Duration = Duration::from_secs(8);
 
-pub const UNREACHABLE_CURE: &str = "Let the control plane reach the Pods in safeguards-system on port 10250, past any firewall or \
-                                    NetworkPolicy. On an overlay network that it cannot route to, use --host-network";
+pub const UNREACHABLE_CURE: &str = "Let the control plane reach the Pods in safeguards-system on port 10250, past any \
+                                    firewall or NetworkPolicy. On an overlay network that it cannot route to, use \
+                                    --host-network";
 
 impl Installer<'_> {
     pub(super) async fn await_in_force(&self, settings: &Settings) -> anyhow::Result<()> {
@@ -49,8 +50,8 @@ impl Installer<'_> {
                 .progress
                 .warn("the webhook does not answer, so requests pass unchecked. `kubectl safeguards show` says why"),
             (false, true) => bail!(
-                "the change is stored, but no webhook Pod is ready to put it in force.\n`kubectl safeguards show` says why. \
-                 To reopen the cluster, run `kubectl safeguards update --suspend`"
+                "the change is stored, but no webhook Pod is ready to put it in force.\n`kubectl safeguards show` \
+                 says why. To reopen the cluster, run `kubectl safeguards update --suspend`"
             ),
             (false, false) => {
                 bail!("the change is stored, but the API server gets no answer from the webhook.\n{UNREACHABLE_CURE}")

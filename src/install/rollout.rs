@@ -101,7 +101,8 @@ pub async fn diagnose(cluster: &Cluster, deployment: &Value) -> Result<Option<Ob
             let cure = "Free some room on a Linux node, or add one";
             return obstacle(format!("a Pod cannot be scheduled: {}", text(&unscheduled["message"])), cure, true);
         } else if text(&waiting["reason"]).contains("Image") {
-            let cure = "Pass an --image or a --registry that the nodes can pull from, with --image-pull-secret if it is private";
+            let cure = "Pass an --image or a --registry that the nodes can pull from, with --image-pull-secret if it \
+                        is private";
             return obstacle(
                 format!("its image cannot be pulled ({}): {}", text(&waiting["reason"]), text(&waiting["message"])),
                 cure,

@@ -118,10 +118,18 @@ pub fn classify<'a>(group: &str, name: &str, custom: &'a [CustomKind]) -> (Kind,
     }
 }
 
-/// The built-in kind that was meant by one which no API server serves, such as `extensions` `Deployment` or `pod`.
+/// The built-in kind that was meant by one which no API server serves: `extensions` `Deployment`, `pod`, `Deploymnet`.
 pub fn intended_built_in(group: &str, name: &str) -> Option<&'static BuiltIn> {
     // The group of a custom resource always has a dot.
-    BUILT_IN.iter().find(|known| !group.contains('.') && known.name.eq_ignore_ascii_case(name))
+    if group.contains('.') || name.len() > 32 {
+        return None;
+    }
+    let is_close = |known: &&BuiltIn| {
+        let slips = if known.name.len() > 7 { 2 } else { 1 };
+        known.name.len().abs_diff(name.len()) <= slips
+            && strsim::osa_distance(&known.name.to_lowercase(), &name.to_lowercase()) <= slips
+    };
+    BUILT_IN.iter().find(is_close)
 }
 
 impl BuiltIn {

@@ -1,4 +1,4 @@
-//! The document tree. It borrows its text from the input and lives in an arena, so it is `Copy` and costs nothing to drop.
+//! The document tree. It borrows from the input and lives in an arena, so it is `Copy` and free to drop.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use bumpalo::Bump;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::path::{FieldPath, Segment};
+use super::path::Segment;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Node<'a> {
@@ -104,11 +104,11 @@ impl<'a> Node<'a> {
         self.get(key).as_str().unwrap_or_default()
     }
 
-    pub fn at(&self, path: &FieldPath) -> Node<'a> {
-        path.segments().iter().fold(*self, |node, segment| match *segment {
-            Segment::Key(key) => node.get(key),
-            Segment::Index(index) => node.items().get(index).copied().unwrap_or_default(),
-        })
+    pub fn child(&self, segment: Segment) -> Node<'a> {
+        match segment {
+            Segment::Key(key) => self.get(key),
+            Segment::Index(index) => self.items().get(index).copied().unwrap_or_default(),
+        }
     }
 
     pub fn type_name(&self) -> &'static str {

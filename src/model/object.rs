@@ -35,7 +35,6 @@ view! {
         provider_id: &'a str = "providerID",
     }
 
-    #[derive(PartialEq, Eq, Hash)]
     struct Taint<'a> {
         key: &'a str = "key",
         value: &'a str = "value",
@@ -80,11 +79,8 @@ impl<'a> Object<'a> {
         }
         let group = kind::group_of(api_version);
         let (kind, template) = kind::classify(group, kind_name, custom_kinds);
-        if kind == Kind::Other
-            && let Some(meant) = kind::intended_built_in(group, kind_name)
-        {
-            let problem = format!("must be {}, with the kind {}", meant.api_version(), meant.name);
-            return Err(ShapeError::new(node.get("apiVersion"), problem).under_key("apiVersion"));
+        if kind == Kind::Other {
+            check_type(node, group, kind_name)?;
         }
         let body = match (kind, template) {
             (_, Some(template)) => match Pod::read(node, template)? {
@@ -133,4 +129,17 @@ impl<'a> Object<'a> {
             given => given,
         }
     }
+}
+
+/// A mistyped kind would pass as one that no rule reads, though the cluster would refuse it.
+fn check_type(node: Node, group: &str, kind_name: &str) -> Shaped<()> {
+    let (field, problem) = match kind::intended_built_in(group, kind_name) {
+        Some(meant) if meant.name == kind_name => {
+            ("apiVersion", format!("must be {} for a {kind_name}", meant.api_version()))
+        }
+        Some(meant) => ("kind", format!("is not one that Kubernetes has. Did you mean {:?}?", meant.name)),
+        None if kind_name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => return Ok(()),
+        None => ("kind", "must be a word of ASCII letters and digits".into()),
+    };
+    Err(ShapeError::new(node.get(field), problem).under_key(field))
 }

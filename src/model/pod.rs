@@ -113,8 +113,8 @@ impl Amounts {
 impl View<'_> for Amounts {
     fn read_value(node: Node) -> Shaped<Self> {
         let mut amounts = Self::default();
-        for entry in map_entries(node)? {
-            // The API server stores `cpu: null` as zero.
+        // `kubectl apply` drops `cpu: null`, as an empty Helm value renders it.
+        for entry in map_entries(node)?.iter().filter(|entry| !entry.node.is_null()) {
             let quantity = Quantity::read(entry.node).map_err(|error| error.under_key(entry.key))?;
             match entry.key {
                 "cpu" => amounts.cpu = Some(quantity),

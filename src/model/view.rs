@@ -59,7 +59,10 @@ pub trait View<'a>: Default {
 
 /// Declares a struct and its [`View`]. Each field names its key; other keys are passed over.
 macro_rules! view {
-    ($($(#[$doc:meta])* struct $name:ident $(<$life:lifetime>)? { $($field:ident: $type:ty = $key:literal),* $(,)? })*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        struct $name:ident $(<$life:lifetime>)? { $($field:ident: $type:ty = $key:literal),* $(,)? }
+    )*) => {$(
         $(#[$doc])*
         #[derive(Debug, Default)]
         pub struct $name $(<$life>)? { $(pub $field: $type),* }

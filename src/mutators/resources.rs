@@ -143,6 +143,7 @@ mod tests {
             ("", "requests: {cpu: 500m, memory: 2048Mi}, limits: {cpu: 500m, memory: 2048Mi}"),
             ("requests: {cpu: 1m, memory: 1Mi}", "requests: {cpu: 100m, memory: 100Mi}"),
             ("limits: {cpu: 1m, memory: 1Mi}", "requests: {cpu: 100m}, limits: {cpu: 100m, memory: 100Mi}"),
+            ("requests: {cpu: 4, memory: 8Gi}, limits: {cpu: }", "requests: {cpu: 4, memory: 8Gi}, limits: {cpu: }"),
             ("limits: {cpu: 2, memory: 1G}", "requests: {cpu: '2'}, limits: {cpu: 2, memory: 1G}"),
             (
                 "requests: {cpu: 2, memory: 2Gi}, limits: {cpu: 1, memory: 1Gi}",

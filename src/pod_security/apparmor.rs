@@ -32,7 +32,10 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
         let Some(kind) = setter.context.apparmor.as_ref().map(|profile| profile.kind) else { continue };
         if !matches!(kind, "RuntimeDefault" | "Localhost") {
             let finding = setter.finding(&CHECK.explanation, &["appArmorProfile", "type"], |path| {
-                format!("AppArmor profile type must be one of: undefined/nil, RuntimeDefault, or Localhost ({path} is {kind})")
+                format!(
+                    "AppArmor profile type must be one of: undefined/nil, RuntimeDefault, or Localhost ({path} is \
+                     {kind})"
+                )
             });
             findings.push(finding.with_value(kind));
         }

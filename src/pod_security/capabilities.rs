@@ -81,8 +81,7 @@ mod tests {
                 "Baseline",
                 "containers: [{name: a, securityContext: {capabilities: {add: [KILL, NET_RAW]}}}]"
             ),
-            ["Disallowed capabilities detected: spec.containers[0].securityContext.capabilities.add[1] is \
-              NET_RAW"]
+            ["Disallowed capabilities detected: spec.containers[0].securityContext.capabilities.add[1] is NET_RAW"]
         );
         assert_eq!(
             pod_security(
@@ -92,9 +91,9 @@ mod tests {
             ),
             [
                 "All containers must drop ALL capabilities under restricted policy \
-              (spec.containers[0].securityContext.capabilities.drop)",
+                 (spec.containers[0].securityContext.capabilities.drop)",
                 "Only NET_BIND_SERVICE may be added to capabilities under restricted policy \
-              (spec.containers[0].securityContext.capabilities.add[0] is KILL)"
+                 (spec.containers[0].securityContext.capabilities.add[0] is KILL)"
             ]
         );
     }

@@ -68,8 +68,7 @@ mod tests {
                 "Baseline",
                 "hostNetwork: true, containers: [{name: a, ports: [{containerPort: 80}]}]"
             ),
-            ["HostPorts are forbidden under baseline security policy (spec.containers[0].ports[0].hostPort is \
-              80)"]
+            ["HostPorts are forbidden under baseline security policy (spec.containers[0].ports[0].hostPort is 80)"]
         );
     }
 }

@@ -10,8 +10,8 @@ pub static CHECK: Check = Check {
     explanation: Explanation {
         rule: Rule::HostProbes,
         summary: "Probes and lifecycle handlers call only their own Pod",
-        reason: "The kubelet sends these requests from the node, so a host field lets a Pod reach addresses that \
-                 its own network cannot.",
+        reason: "The kubelet sends these requests from the node, so a host field lets a Pod reach addresses that its \
+                 own network cannot.",
         remedy: "Remove the host field; the Pod's address is the default.",
         bad: example_pod!(
             "
@@ -61,8 +61,8 @@ mod tests {
                 "Baseline",
                 "containers: [{name: a, lifecycle: {preStop: {tcpSocket: {host: b}}}}]"
             ),
-            ["Probe and lifecycle hosts are disallowed: spec.containers[0].lifecycle.preStop.tcpSocket.host is \
-              set to b"]
+            ["Probe and lifecycle hosts are disallowed: spec.containers[0].lifecycle.preStop.tcpSocket.host is set \
+              to b"]
         );
         assert_eq!(
             pod_security(

@@ -10,8 +10,7 @@ pub static CHECK: Check = Check {
     explanation: Explanation {
         rule: Rule::Privileged,
         summary: "No container is privileged",
-        reason: "A privileged container has every capability and every device of its node. It is root on that \
-                 machine.",
+        reason: "A privileged container has every capability and every device of its node. It is root on that machine.",
         remedy: "Set securityContext.privileged to false, or remove it.",
         bad: example_pod!(
             "
@@ -55,8 +54,8 @@ mod tests {
                 "Baseline",
                 "initContainers: [{name: a, securityContext: {privileged: true}}]"
             ),
-            ["Privileged init containers are disallowed: spec.initContainers[0].securityContext.privileged is \
-              set to true"]
+            ["Privileged init containers are disallowed: spec.initContainers[0].securityContext.privileged is set to \
+              true"]
         );
     }
 }

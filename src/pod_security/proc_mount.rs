@@ -9,8 +9,8 @@ pub static CHECK: Check = Check {
     explanation: Explanation {
         rule: Rule::ProcMount,
         summary: "The masks on /proc stay in place",
-        reason: "The runtime hides the parts of /proc that describe or control the node's kernel. Baseline lets a \
-                 Pod with hostUsers: false unmask them.",
+        reason: "The runtime hides the parts of /proc that describe or control the node's kernel. Baseline lets a Pod \
+                 with hostUsers: false unmask them.",
         remedy: "Set securityContext.procMount to Default, or remove it.",
         bad: example_pod!(
             "

@@ -54,7 +54,8 @@ mod tests {
             pod_security(
                 "pss-run-as-non-root",
                 "Restricted",
-                "securityContext: {runAsNonRoot: true}, containers: [{name: a, securityContext: {runAsNonRoot: false}}]"
+                "securityContext: {runAsNonRoot: true}, containers: [{name: a, securityContext: {runAsNonRoot: \
+                 false}}]"
             ),
             ["Containers must not run as root user in spec.containers[0].securityContext.runAsNonRoot"]
         );

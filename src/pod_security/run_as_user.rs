@@ -9,8 +9,8 @@ pub static CHECK: Check = Check {
     explanation: Explanation {
         rule: Rule::RunAsUser,
         summary: "Containers do not ask for user 0",
-        reason: "User 0 is root. A Pod with hostUsers: false is excused, because its root is an ordinary user on \
-                 the node.",
+        reason: "User 0 is root. A Pod with hostUsers: false is excused, because its root is an ordinary user on the \
+                 node.",
         remedy: "Set securityContext.runAsUser to a number other than 0, or remove it.",
         bad: example_pod!(
             "

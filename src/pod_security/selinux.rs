@@ -56,7 +56,7 @@ mod tests {
             pod_security("pss-selinux", "Baseline", "securityContext: {seLinuxOptions: {type: a, user: b, level: s0}}"),
             [
                 "SELinux type must be one of: undefined/empty, container_t, container_init_t, container_kvm_t, or \
-              container_engine_t (spec.securityContext.seLinuxOptions.type is a)",
+                 container_engine_t (spec.securityContext.seLinuxOptions.type is a)",
                 "SELinux user must be undefined/empty (spec.securityContext.seLinuxOptions.user is b)"
             ]
         );

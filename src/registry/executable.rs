@@ -23,8 +23,8 @@ impl Executable {
         let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
         let Ok(elf) = Elf::parse(&bytes) else {
             bail!(
-                "{} is not a Linux program, and the webhook runs on Linux. Pass a Linux build with --binary, or a ready \
-                 image with --image",
+                "{} is not a Linux program, and the webhook runs on Linux. Pass a Linux build with --binary, or a \
+                 ready image with --image",
                 path.display()
             );
         };

@@ -22,7 +22,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     let tool = json!({"driver": {"name": "kubectl-safeguards", "version": crate::VERSION, "rules": rules}});
     let errors =
         report.errors.iter().map(|error| json!({"level": "error", "message": {"text": text(&error.to_string())}}));
-    let invocation = json!({"executionSuccessful": report.errors.is_empty(), "toolExecutionNotifications": errors.collect::<Vec<Value>>()});
+    let errors: Vec<Value> = errors.collect();
+    let invocation = json!({"executionSuccessful": errors.is_empty(), "toolExecutionNotifications": errors});
     write!(
         out,
         r#"{{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[{{"tool":{tool},

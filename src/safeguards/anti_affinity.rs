@@ -67,10 +67,8 @@ mod tests {
         assert!(messages("anti-affinity", &workload).is_empty());
         assert_eq!(
             messages("anti-affinity", &workload.replace("replicas: 1", "replicas: 2")),
-            [
-                "Deployment with 2 replicas should have either podAntiAffinity or topologySpreadConstraints set to avoid \
-              disruptions due to nodes crashing"
-            ]
+            ["Deployment with 2 replicas should have either podAntiAffinity or topologySpreadConstraints set to \
+              avoid disruptions due to nodes crashing"]
         );
     }
 }

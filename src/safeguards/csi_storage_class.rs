@@ -24,10 +24,10 @@ pub static RULE: Safeguard = Safeguard {
         reason: "Kubernetes has retired its in-tree cloud provisioners. Their names work only through a translation \
                  layer, without snapshots or the drivers' newer settings.",
         remedy: "Set provisioner to the CSI driver that replaced the in-tree one.",
-        bad: "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: fast}\n\
-              provisioner: kubernetes.io/azure-disk\n",
-        good: "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: fast}\n\
-               provisioner: disk.csi.azure.com\n",
+        bad: "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: fast}\nprovisioner: \
+              kubernetes.io/azure-disk\n",
+        good: "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: fast}\nprovisioner: \
+               disk.csi.azure.com\n",
     },
     check,
 };

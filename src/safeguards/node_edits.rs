@@ -102,10 +102,8 @@ mod tests {
         assert!(Case::new(&cordoned).replacing(&stored).messages("node-edits").is_empty());
         assert_eq!(
             Case::new(&node("", "")).replacing(&stored).messages("node-edits"),
-            [
-                "Tainting or labeling individual nodes is not recommended. Please use Azure CLI to taint/label node pools \
-              instead"
-            ]
+            ["Tainting or labeling individual nodes is not recommended. Please use Azure CLI to taint/label node \
+              pools instead"]
         );
     }
 }

@@ -1,5 +1,7 @@
 //! Reads the labels of a workload, its template, a Service or a Node.
 
+use std::collections::HashSet;
+
 use super::{Input, Safeguard};
 use crate::config::Sender;
 use crate::model::finding::Finding;
@@ -11,8 +13,8 @@ pub static RULE: Safeguard = Safeguard {
     explanation: Explanation {
         rule: Rule::ReservedLabels,
         summary: "Labels under kubernetes.azure.com are left to AKS",
-        reason: "AKS tells its own components and node pools by these labels. On anything else they make the \
-                 platform manage, skip or remove what is not its own.",
+        reason: "AKS tells its own components and node pools by these labels. On anything else they make the platform \
+                 manage, skip or remove what is not its own.",
         remedy: "Remove the label, or move it under a prefix of your own.",
         bad: "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  labels: {kubernetes.azure.com/team: shop}\n",
         good: "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  labels: {example.com/team: shop}\n",
@@ -35,14 +37,13 @@ fn check<'a>(input: &Input<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
         return;
     }
     // Every AKS Node has a dozen of these, and cordoning one should not recite them.
-    let on_stored_node = |key: &str, value: &str| {
-        object.kind == Kind::Node && input.old.is_some_and(|old| old.metadata.labels.get(key) == Some(value))
-    };
+    let stored_node = input.old.filter(|_| object.kind == Kind::Node);
+    let stored: HashSet<(&str, &str)> = stored_node.into_iter().flat_map(|node| node.metadata.labels.iter()).collect();
     let template = object.pod().filter(|pod| pod.is_template());
     for (labels, template) in
         [(object.metadata.labels, None)].into_iter().chain(template.map(|pod| (pod.metadata.labels, Some(pod))))
     {
-        for (key, value) in labels.iter().filter(|(key, value)| is_reserved(key) && !on_stored_node(key, value)) {
+        for (key, value) in labels.iter().filter(|label| is_reserved(label.0) && !stored.contains(label)) {
             let keys = ["metadata", "labels", key];
             let path = template.map_or_else(|| FieldPath::of(&keys), |pod| pod.path(&keys));
             let message = format!("Label {key} is reserved for AKS use only");

@@ -6,6 +6,8 @@ use crate::model::finding::Finding;
 use crate::model::path::FieldPath;
 use crate::model::rule::{Explanation, Rule};
 
+const KEY: &str = "CriticalAddonsOnly";
+
 macro_rules! example {
     ($key:literal) => {
         concat!(
@@ -31,7 +33,9 @@ pub static RULE: Safeguard = Safeguard {
 
 /// The paths of the reserved taints that this request adds.
 pub fn added<'a>(input: &Input<'_, 'a>) -> Vec<FieldPath<'a>> {
-    let taints = input.object.taints().iter().enumerate().filter(|(_, taint)| taint.key == "CriticalAddonsOnly");
+    let taints = input.object.taints().iter().enumerate().filter(|(_, taint)| taint.key == KEY);
+    // Changing a stored one adds nothing, and removing it from that request would take it off the Node.
+    let is_stored = input.old.is_some_and(|old| old.taints().iter().any(|taint| taint.key == KEY));
     let is_reserved_here = || match input.object.metadata.labels.get("kubernetes.azure.com/mode") {
         Some("system") => false,
         Some("user") => true,
@@ -39,7 +43,7 @@ pub fn added<'a>(input: &Input<'_, 'a>) -> Vec<FieldPath<'a>> {
         _ => matches!(input.sender, Sender::Person | Sender::Unknown),
     };
     taints
-        .filter(|(_, taint)| is_reserved_here() && input.old.is_none_or(|old| !old.taints().contains(taint)))
+        .filter(|_| is_reserved_here() && !is_stored)
         .map(|(index, _)| FieldPath::of(&["spec", "taints"]).index(index))
         .collect()
 }
@@ -62,6 +66,11 @@ mod tests {
         assert_eq!(count("kubernetes.azure.com/mode: system", "alice"), 0);
         assert_eq!(count("", "system:node:a"), 0);
         assert_eq!(count("kubernetes.azure.com/mode: user", "system:node:a"), 1);
-        assert!(Case::new(&node("", taint)).replacing(&node("", taint)).messages("reserved-taints").is_empty());
+        assert!(
+            Case::new(&node("", taint))
+                .replacing(&node("", "{key: CriticalAddonsOnly, value: old}"))
+                .messages("reserved-taints")
+                .is_empty()
+        );
     }
 }

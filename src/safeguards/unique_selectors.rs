@@ -28,9 +28,9 @@ pub static RULE: Safeguard = Safeguard {
     explanation: Explanation {
         rule: Rule::UniqueSelectors,
         summary: "No two Services send traffic to the same Pods and port",
-        reason: "Two Services with one selector and one target port are usually a copy that nobody edited, so one \
-                 of them reaches the wrong application. Headless and ExternalName Services, and those that Argo \
-                 Rollouts manages, never clash.",
+        reason: "Two Services with one selector and one target port are usually a copy that nobody edited, so one of \
+                 them reaches the wrong application. Headless and ExternalName Services, and those that Argo Rollouts \
+                 manages, never clash.",
         remedy: "Change the selector or the targetPort, or use the other Service.",
         bad: example!("{app: web}"),
         good: example!("{app: api}"),

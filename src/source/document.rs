@@ -30,6 +30,8 @@ pub struct Document<'s, 'a> {
     pub is_json: bool,
     pub root: Node<'a>,
     pub manifests: Vec<Manifest<'a>>,
+    /// An item that is no object may still be a Secret with a typing mistake.
+    has_rejected_item: bool,
 }
 
 impl Document<'_, '_> {
@@ -38,7 +40,13 @@ impl Document<'_, '_> {
         let (before, after) = (&self.source.text[..self.range.start], &self.source.text[self.range.end..]);
         let starts_line = before.is_empty() || before.ends_with('\n');
         let ends_line = !self.is_json || after.is_empty() || after.starts_with(['\r', '\n']);
-        starts_line && ends_line && self.manifests.iter().all(|manifest| manifest.node.str("kind") != "Secret")
+        let is_secret = |node: Node| {
+            node.str("kind") == "Secret" || !node.get("stringData").is_null() || !node.get("data").is_null()
+        };
+        starts_line
+            && ends_line
+            && !self.has_rejected_item
+            && !self.manifests.iter().any(|manifest| is_secret(manifest.node))
     }
 }
 
@@ -156,7 +164,7 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
                 return self.errors.push(Remark::at(source, offset, message + hint));
             }
         };
-        let mut document = Document { source, range, is_json, root, manifests: Vec::new() };
+        let mut document = Document { source, range, is_json, root, manifests: Vec::new(), has_rejected_item: false };
         if !root.is_null() {
             self.collect(&mut document, root, FieldPath::default(), arena);
         }
@@ -175,7 +183,9 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
         let problem = match (api_version.as_str(), kind_name.as_str(), node.entry("items").map(|items| items.node)) {
             _ if is_kustomization => "this is a kustomization: pass its folder with -k",
             // To kubectl, anything with `items` is a list, and its other fields are dropped.
-            (_, Some(list_kind), Some(items @ Node { value: Value::List(_) | Value::Null, .. })) => {
+            (_, Some(list_kind), Some(items @ Node { value: Value::List(_) | Value::Null, .. }))
+                if path.segments().is_empty() || !items.is_null() =>
+            {
                 for (index, item) in items.items().iter().enumerate() {
                     let item = typed_item(*item, api_version, list_kind, arena);
                     self.collect(document, item, path.join(&["items"]).index(index), arena);
@@ -190,6 +200,7 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
         let names_built_in = kind::BUILT_IN.iter().any(|known| known.name == node.str("kind"));
         let was_meant =
             !is_kustomization && (names_built_in || (node.get("metadata").is_map() && node.get("spec").is_map()));
+        document.has_rejected_item = true;
         if !is_found || was_meant {
             self.errors.push(Remark::at(document.source, node.offset as usize, problem));
         }

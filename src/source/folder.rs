@@ -28,15 +28,17 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
         met_charts.lock().unwrap_or_else(PoisonError::into_inner).extend(chart);
         enters
     };
-    let (mut files, mut fragments) = (Vec::new(), HashSet::new());
+    let (mut files, mut fragments, mut bases, mut has_patches) = (Vec::new(), HashSet::new(), HashSet::new(), false);
     for entry in
         WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(enters).build()
     {
         match entry {
             Ok(entry) if KUSTOMIZATIONS.iter().any(|name| entry.file_name() == *name) => {
                 let base = entry.path().parent().unwrap_or(folder);
-                fragments
-                    .extend(patches_of(entry.path()).iter().filter_map(|patch| base.join(patch).canonicalize().ok()));
+                let patches = patches_of(entry.path());
+                has_patches |= !patches.is_empty();
+                fragments.extend(patches.iter().flatten().filter_map(|patch| base.join(patch).canonicalize().ok()));
+                bases.insert(base.to_owned());
                 let advice = format!("a kustomization, not rendered here: check it with -k {}", base.display());
                 inputs.notes.push(Remark::about(entry.path().display(), advice));
                 inputs.skipped += 1;
@@ -50,6 +52,9 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
     let found = files.len();
     files.retain(|file| fragments.is_empty() || !file.canonicalize().is_ok_and(|file| fragments.contains(&file)));
     inputs.skipped += found - files.len();
+    inputs.patched.extend(
+        files.iter().filter(|file| has_patches && file.ancestors().any(|folder| bases.contains(folder))).cloned(),
+    );
     files
 }
 
@@ -73,13 +78,13 @@ fn has_manifest_extension(path: &Path) -> bool {
         .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-/// The files that a kustomization uses as parts of objects. One that cannot be read has none; `-k` says why.
-fn patches_of(kustomization: &Path) -> Vec<String> {
+/// A kustomization's patches, each with its file unless it is inline. One that cannot be read has none; `-k` says why.
+fn patches_of(kustomization: &Path) -> Vec<Option<String>> {
     let source = Source::decode(String::new(), &std::fs::read(kustomization).unwrap_or_default(), Provenance::Stdin);
     let arena = Bump::new();
     let root = yaml::parse(&arena, &source.text, 0).map(|tree| tree.root).unwrap_or_default();
     let lists =
         ["patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "transformers", "configurations"];
     let items = lists.into_iter().flat_map(|list| root.get(list).items());
-    items.filter_map(|item| item.as_str().or(item.get("path").as_str())).map(String::from).collect()
+    items.map(|item| item.as_str().or(item.get("path").as_str()).map(String::from)).collect()
 }

@@ -13,7 +13,7 @@ pub fn documents(text: &str, from: usize) -> Vec<Result<Range<usize>, SyntaxErro
         let end_of_line = memchr::memchr(b'\n', &bytes[separator..]).map_or(text.len(), |at| separator + at + 1);
         documents.push(Ok(start..separator));
         let rest = text[separator + 3..end_of_line].trim();
-        // kubectl keeps the separator that opens a document, and then reads whatever follows a line break in its comment.
+        // kubectl keeps the separator that opens a document, and reads what follows a line break in its comment.
         start = if start == separator && rest.contains(['\r', '\u{85}', '\u{2028}', '\u{2029}']) {
             separator
         } else {

@@ -85,7 +85,12 @@ impl Layout {
     }
 
     pub fn write(self, value: &impl serde::Serialize) -> anyhow::Result<String> {
-        let options = serde_saphyr::ser_options! { indent_step: self.indent, compact_list_indent: !self.indents_lists };
+        // kubectl cannot read the block scalar that this writes for text which starts with a tab.
+        let options = serde_saphyr::ser_options! {
+            indent_step: self.indent,
+            compact_list_indent: !self.indents_lists,
+            prefer_block_scalars: false,
+        };
         Ok(serde_saphyr::to_string_with_options(value, options)?)
     }
 }

@@ -115,7 +115,8 @@ impl PodSecurity<'_, '_, '_> {
     fn judge_namespace(&mut self, Request { object, old, .. }: Request, policy: &Policy) -> Result<(), Need> {
         let (name, errors) = (object.metadata.name, refusing_errors(object, old));
         if !errors.is_empty() {
-            let cause = |error: &LabelError| json!({"reason": "FieldValueInvalid", "message": error.cause(), "field": error.field()});
+            let reason = "FieldValueInvalid";
+            let cause = |it: &LabelError| json!({"reason": reason, "message": it.cause(), "field": it.field()});
             let details =
                 json!({"name": name, "kind": "Namespace", "causes": errors.iter().map(cause).collect::<Vec<_>>()});
             self.response

@@ -29,14 +29,23 @@ def main(work: Path) -> None:
     stream.write_text("---\n".join(file.read_text() for file in sorted(tree.iterdir())))
     rows: list[list[str]] = []
     in_one = one.read_text().count("\n---\n") + 1
-    for name, path, objects in [("10,000 objects in a tree", tree, 10_000), ("10,000 objects in one stream", stream, 10_000), (f"One file of {in_one} objects", one, in_one)]:
+    for name, path, objects in [
+        ("10,000 objects in a tree", tree, 10_000),
+        ("10,000 objects in one stream", stream, 10_000),
+        (f"One file of {in_one} objects", one, in_one),
+    ]:
         check_answers(path, objects)
         us, them = cost(ours(path, "-o", "json"), 20), cost(conftest(path), 20 if path == one else 3)
         rows.append([name, str(us), str(them), f"{them.seconds / us.seconds:.0f}"])
     table(["Input", "dry-run", "conftest", "Times as fast"], rows)
 
-    formats = [["-o", name] for name in ("json", "text", "table", "yaml", "sarif", "junit", "github", "manifests")] + [["--diff"]]
-    table(["Output, for the tree", "dry-run"], [[f"`{' '.join(flags)}`", str(cost(ours(tree, *flags), 5))] for flags in formats])
+    formats = [["-o", name] for name in ("json", "text", "table", "yaml", "sarif", "junit", "github", "manifests")] + [
+        ["--diff"]
+    ]
+    table(
+        ["Output, for the tree", "dry-run"],
+        [[f"`{' '.join(flags)}`", str(cost(ours(tree, *flags), 5))] for flags in formats],
+    )
 
 
 if __name__ == "__main__":

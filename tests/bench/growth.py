@@ -20,16 +20,26 @@ def containers(count: int) -> str:
 
 def services(count: int) -> str:
     spec = "spec: {selector: {app: a}, ports: [{port: 80}]}"
-    return "".join(f"apiVersion: v1\nkind: Service\nmetadata: {{name: s{index}}}\n{spec}\n---\n" for index in range(count))
+    return "".join(
+        f"apiVersion: v1\nkind: Service\nmetadata: {{name: s{index}}}\n{spec}\n---\n" for index in range(count)
+    )
 
 
 def definitions(count: int) -> str:
-    fields = "".join(f"  field{index}:\n    description: {'Some words. ' * 8}\n    type: string\n" for index in range(350))
-    return f"apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: a}}\nspec:\n{fields}---\n" * count
+    fields = "".join(
+        f"  field{index}:\n    description: {'Some words. ' * 8}\n    type: string\n" for index in range(350)
+    )
+    return (
+        f"apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: a}}\nspec:\n{fields}---\n"
+        * count
+    )
 
 
 def json_list(count: int) -> str:
-    items = [{"metadata": {"name": f"é{index}"}, "spec": {"containers": [{"name": "a", "image": "a"}]}} for index in range(count)]
+    items = [
+        {"metadata": {"name": f"é{index}"}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+        for index in range(count)
+    ]
     return json.dumps({"apiVersion": "v1", "kind": "PodList", "items": items}, ensure_ascii=False)
 
 

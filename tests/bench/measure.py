@@ -27,9 +27,13 @@ def cost(command: list[str], runs: int) -> Cost:
     """The median wall time, with the output going through a pipe, and the peak memory of one more run."""
     with tempfile.NamedTemporaryFile("r") as results:
         hyperfine = ["hyperfine", "--shell=none", "--ignore-failure", "--output=pipe", f"--runs={runs}"]
-        subprocess.run([*hyperfine, f"--export-json={results.name}", " ".join(command)], capture_output=True, check=True)
+        subprocess.run(
+            [*hyperfine, f"--export-json={results.name}", " ".join(command)], capture_output=True, check=True
+        )
         seconds: float = json.load(results)["results"][0]["median"]
-    timed = subprocess.run(["/usr/bin/time", "-f", "%M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
+    timed = subprocess.run(
+        ["/usr/bin/time", "-f", "%M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False
+    )
     return Cost(seconds, int(timed.stderr.split()[-1]) / 1024)
 
 

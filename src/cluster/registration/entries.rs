@@ -12,10 +12,10 @@ const TIMEOUT_SECONDS: u8 = 3;
 
 const NOT_FROM_A_KUBELET: &str =
     "request.operation != 'UPDATE' || !request.userInfo.username.startsWith('system:node:')";
-const NOT_FROM_A_PARENT: &str = "!(request.resource.resource in ['pods', 'replicasets', 'jobs'] \
-    && request.resource.group in ['', 'apps', 'batch'] \
-    && (request.userInfo.username.startsWith('system:serviceaccount:kube-system:') \
-    || request.userInfo.username == 'system:kube-controller-manager'))";
+const NOT_FROM_A_PARENT: &str = "!(request.resource.resource in ['pods', 'replicasets', 'jobs'] && \
+                                 request.resource.group in ['', 'apps', 'batch'] && \
+                                 (request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || \
+                                 request.userInfo.username == 'system:kube-controller-manager'))";
 
 pub struct Entries<'e> {
     pub policy: &'e Policy,
@@ -155,7 +155,10 @@ fn outside(namespaces: &[&str]) -> Value {
 }
 
 fn rule(group: &str, version: &str, resource: &str, operations: &[&str], scope: &str) -> Value {
-    json!({"apiGroups": [group], "apiVersions": [version], "resources": [resource], "operations": operations, "scope": scope})
+    json!({
+        "apiGroups": [group], "apiVersions": [version], "resources": [resource],
+        "operations": operations, "scope": scope,
+    })
 }
 
 /// The configuration allows only letters, digits, `-` and the two wildcards in a pattern, so none needs quoting.

@@ -1,4 +1,4 @@
-//! Keeps the webhook's two registrations in step with the configuration. The server and the CLI both do it, through here.
+//! Keeps the webhook's two registrations in step with the configuration. The server and the CLI both use it.
 
 mod entries;
 

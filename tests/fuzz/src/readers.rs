@@ -19,7 +19,8 @@ use kubectl_safeguards::webhook::review::Review;
 static READER: LazyLock<String> = LazyLock::new(|| std::env::var("READER").unwrap());
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
     let allowed_images = vec!["reg.io".into(), "*.example/a*".into()];
-    Policy::new(Spec { pod_security_standards_level: Some(PssLevel::Restricted), allowed_images, ..Spec::default() }).unwrap()
+    Policy::new(Spec { pod_security_standards_level: Some(PssLevel::Restricted), allowed_images, ..Spec::default() })
+        .unwrap()
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match READER.as_str() {
@@ -32,7 +33,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match READER.as_str() {
 fn manifest(bytes: &[u8]) {
     let (sources, mut arenas) = ([Source::decode("input".into(), bytes, Provenance::Stdin)], Vec::new());
     let stored = StoredObjects::default();
-    let scan = FileScan { policy: &POLICY, default_namespace: "a", stored: &stored, wants_manifests: true, wants_rewrites: true };
+    let scan = FileScan {
+        policy: &POLICY,
+        default_namespace: "a",
+        stored: &stored,
+        wants_manifests: true,
+        wants_rewrites: true,
+    };
     let (report, _) = scan.run(parse_all(&sources, &mut arenas, &|_| {}), Facts::default());
     let options = TextOptions { colour: false, width: 80, verbose: false, quiet: false };
     report.write(Format::Text, options, &mut std::io::sink()).unwrap();
@@ -41,9 +48,12 @@ fn manifest(bytes: &[u8]) {
 fn review(bytes: &[u8]) {
     let (arena, facts) = (Bump::new(), Facts::default());
     let review = Review::decode(bytes, &arena);
-    let (Ok(object), old) = (Object::read(review.object, &[]), Object::read(review.old_object, &[]).ok()) else { return };
+    let (Ok(object), old) = (Object::read(review.object, &[]), Object::read(review.old_object, &[]).ok()) else {
+        return;
+    };
     let request = Request { object: &object, old: old.as_ref(), namespace: "a", sender: Sender::Person };
-    let evaluation = engine::evaluate(request, Context { policy: &POLICY, facts: &facts, now: Default::default() }, &arena);
+    let evaluation =
+        engine::evaluate(request, Context { policy: &POLICY, facts: &facts, now: Default::default() }, &arena);
     serde_json::to_string(&evaluation.expect("a mutation keeps an object readable").patch).unwrap();
 }
 

@@ -118,6 +118,7 @@ fn suggested_labels_draw_no_warning_and_stricter_ones_do() {
     let mut levels = Vec::new();
     for files in PLAIN {
         let (namespace, objects) = (cluster.namespace("app"), built_in_objects(&root, files));
+        let objects: Vec<Value> = objects.into_iter().filter(|object| object["kind"] != "Namespace").collect();
         let workloads: Vec<Value> =
             objects.iter().filter(|object| object["spec"]["template"].is_object()).cloned().collect();
         // Stored, but on no node: their images cannot be pulled.

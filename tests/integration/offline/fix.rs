@@ -60,6 +60,21 @@ fn a_fix_keeps_layout_encoding_permissions_and_links() {
 }
 
 #[test]
+fn long_lists_are_fixed_like_short_ones() {
+    let as_item = |text: &str| {
+        format!(
+            "  - {}\n",
+            text.strip_prefix("# The job.\n").unwrap().replace("&meta", "").trim_end().replace('\n', "\n    ")
+        )
+    };
+    let as_list = |text: &str| format!("apiVersion: v1\nkind: List\nitems:\n{}", as_item(text).repeat(40));
+    let folder = Folder::new();
+    folder.write("list.yaml", format!("x:\n    y: sets the indent\n{}", as_list(BEFORE)));
+    folder.safeguards("dry-run list.yaml --fix").ok().says("Fixed");
+    assert_eq!(folder.read("list.yaml"), format!("x:\n    y: sets the indent\n{}", as_list(&after())));
+}
+
+#[test]
 fn json_stays_json_and_lists_are_fixed_in_place() {
     let (folder, bare) = (Folder::new(), pod("a").bare());
     let items = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [pod("b"), bare]});
@@ -89,6 +104,13 @@ fn what_cannot_be_fixed_faithfully_is_left_alone() {
     folder.write("both.yaml", &both);
     folder.safeguards("dry-run both.yaml --fix").ok();
     assert_eq!(folder.read("both.yaml"), both.replace("1m", "100m"));
+
+    folder.write("app/base/pod.yaml", BEFORE);
+    folder.write("app/base/kustomization.yaml", "resources: [pod.yaml]");
+    folder.write("app/prod/kustomization.yaml", "resources: [../base]\npatches: [{patch: inline}]");
+    folder.safeguards("dry-run app --fix").ok().says("not fixed: a kustomization may patch it");
+    assert_eq!(folder.read("app/base/pod.yaml"), BEFORE);
+    folder.safeguards("dry-run app/base/pod.yaml --fix").says("Fixed");
 
     let latin1 = [b"# caf\xe9\n", BEFORE.as_bytes()].concat();
     let path = folder.write("latin1.yaml", &latin1);

@@ -131,6 +131,7 @@ fn no_excerpt_or_diff_shows_a_secret() {
     ] {
         dry_run(&input, "--diff").exits(1).says("+++").never_says("hunter2");
         dry_run(input.replace("\"hunter2\"", "[hunter2"), "--diff").exits(2).never_says("hunter2");
+        dry_run(input.replace("\"kind\":\"Secret\",", ""), "--diff").exits(2).never_says("hunter2");
     }
 }
 

@@ -111,6 +111,12 @@ fn what_kubectl_would_read_otherwise_than_an_editor_is_refused() {
 }
 
 #[test]
+fn an_item_with_null_items_is_still_an_object() {
+    let item = "{apiVersion: v1, kind: Pod, items: null, spec: {hostPID: true}}";
+    dry_run(format!("{HEAD}items: [{item}]"), "--pss-level Baseline").exits(1).says("pss-host-namespaces");
+}
+
+#[test]
 fn a_repeated_key_gets_a_note_and_a_merge_does_not() {
     let baseline = "--pss-level Baseline";
     dry_run(format!("{POD}  hostPID: false\n  hostPID: true\n"), baseline)
@@ -160,6 +166,8 @@ fn the_api_servers_defaults_and_types_apply() {
         (POD.replace("  - name", "    name"), ":8:5: spec.containers must be a list, not a map"),
         (format!("{POD}  hostPID: 'true'\n"), "spec.hostPID must be true or false"),
         (deployment.replace("apps/v1", "extensions/v1beta1"), ":1:13: apiVersion must be apps/v1"),
+        (deployment.replace("Deployment", "Deploymnet"), ":2:7: kind is not one that Kubernetes has. Did you mean"),
+        (deployment.replace("Deployment", "Ｄｅｐｌｏｙｍｅｎｔ"), "kind must be a word of ASCII letters"),
     ] {
         dry_run(text, "").exits(2).says(error);
     }

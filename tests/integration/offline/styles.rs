@@ -51,7 +51,8 @@ const WORDS: [&str; 44] = [
     "1_",
     "+.5",
 ];
-const QUOTED_ONLY: [&str; 12] = ["", " a ", "a: b", "a #b", "*a", "&a", "- a", "<<", "---", "[a]", "a\nb", "a\n\n b\n"];
+const QUOTED_ONLY: [&str; 13] =
+    ["\ta\nb\n", "", " a ", "a: b", "a #b", "*a", "&a", "- a", "<<", "---", "[a]", "a\nb", "a\n\n b\n"];
 const KEYS: [&str; 10] = ["a", "b", "privileged", "on", "n", "010", "1.5", "a b", "é", "a/b.c"];
 
 struct Writer {
