@@ -60,15 +60,16 @@ impl Installer<'_> {
         Ok(())
     }
 
+    /// The status counts too: until it is written, a later mistake would fall back to the configuration before this.
     async fn is_in_force(&self, settings: &Settings) -> anyhow::Result<bool> {
-        Ok(match canary::ask(self.cluster).await? {
+        let is_answered = match canary::ask(self.cluster).await? {
             Canary::Answered { generation, .. } => !settings.is_suspended() && generation >= settings.generation(),
             Canary::Partial => false,
-            Canary::Silent if !settings.is_suspended() => false,
-            Canary::Silent | Canary::NotPermitted => {
-                let observed = Settings::require(self.cluster).await?.0["status"]["observedGeneration"].as_i64();
-                observed >= Some(settings.generation())
-            }
-        })
+            Canary::Silent => settings.is_suspended(),
+            Canary::NotPermitted => true,
+        };
+        let observed =
+            async || anyhow::Ok(Settings::require(self.cluster).await?.0["status"]["observedGeneration"].as_i64());
+        Ok(is_answered && observed().await? >= Some(settings.generation()))
     }
 }

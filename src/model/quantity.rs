@@ -13,8 +13,8 @@ const NANOS: i128 = 1_000_000_000;
 const NANOS_PER_MILLI: i128 = 1_000_000;
 /// Kubernetes caps a quantity at 2^63 - 1.
 const MAX_NANOS: i128 = i64::MAX as i128 * NANOS;
-/// More significant digits than this would overflow once scaled by `Ei`; the rest only round up.
-const MAX_MANTISSA: i128 = 10_i128.pow(19);
+/// Divided by the power of two that scales it. Further digits would overflow, and only round up.
+const MAX_MANTISSA: i128 = i128::MAX / 20;
 
 /// Each suffix with its power of ten and its power of two.
 const UNITS: [(&str, i32, u32); 16] = [
@@ -111,7 +111,7 @@ fn parse(text: &str) -> Option<Quantity> {
     };
     let (mut mantissa, mut tens, mut inexact) = (0_i128, tens + 9 - fraction.len() as i64, false);
     for digit in whole.bytes().chain(fraction.bytes()).map(|digit| i128::from(digit - b'0')) {
-        if mantissa < MAX_MANTISSA {
+        if mantissa < MAX_MANTISSA >> twos {
             mantissa = mantissa * 10 + digit;
         } else {
             tens += 1;
@@ -202,6 +202,7 @@ mod tests {
             ("129M", "129e6"),
             ("+1.", "1"),
             ("0.0000000001", "1n"),
+            ("1000000000000000000.000000001", "1000000000000000000000000001n"),
             ("1e999999", "8Ei"),
             ("1e-999999", "1n"),
         ] {
@@ -214,6 +215,7 @@ mod tests {
         assert!(quantity("9007199254740993") > quantity("9007199254740992"));
         assert!(quantity("104857599") < quantity("100Mi"));
         assert!(quantity("1.00000000000000000000000000001") > quantity("1"));
+        assert_eq!(quantity(&quantity(".151761Ei").to_string()), quantity(".151761Ei"));
         assert!(quantity("-1") < quantity("0"));
     }
 

@@ -18,7 +18,8 @@ use tokio_rustls::TlsAcceptor;
 use super::connections::{Activity, Connections};
 use super::{State, routes};
 
-const MAX_STREAMS: u32 = 64;
+/// With the limit on connections, these keep every client's unfinished requests within the Pod's memory.
+const MAX_STREAMS: u32 = 8;
 const MAX_READ_BUFFER: usize = 64 << 10;
 const MAX_DRAIN: Duration = Duration::from_secs(3);
 
@@ -134,7 +135,10 @@ impl Client {
         });
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().max_buf_size(MAX_READ_BUFFER).auto_date_header(false);
-        http.http2().max_concurrent_streams(MAX_STREAMS).auto_date_header(false);
+        http.http2()
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_connection_window_size(2 * MAX_READ_BUFFER as u32)
+            .auto_date_header(false);
         if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
             tracing::debug!(%error, "connection failed");
         }

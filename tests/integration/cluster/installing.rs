@@ -14,7 +14,7 @@ fn protects_a_cluster(install: impl FnOnce(&Release) -> String) {
     let release = need!(Release::serve());
     let (example, target) = (
         repository().join("docs/examples/web.yaml"),
-        std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("install"),
+        std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap(),
     );
     release.at_home("kubectl safeguards --version").exits(1);
     release.at_home(&format!("TARGET={}; {}", target.display(), install(&release))).ok();
@@ -47,11 +47,9 @@ fn with_cargo_from_git() {
     );
     let commit =
         "git -C ../clone add . && git -C ../clone -c user.name=test -c user.email=test@localhost commit -qm test";
-    // Cargo will not clone while offline, even from a folder.
-    let fetch = "export CARGO_NET_GIT_FETCH_WITH_CLI=true";
-    protects_a_cluster(|_| {
-        format!("{clone}; {commit}; {fetch}; {} --git file://$PWD/../clone", CARGO_INSTALL.replace(" --offline", ""))
-    });
+    // Offline, cargo will not clone even a folder. Asking for a crate that is not there clones it and stops.
+    let fetch = "cargo install --git file://$PWD/../clone no-such-crate 2>/dev/null || true";
+    protects_a_cluster(|_| format!("{clone}; {commit}; {fetch}; {CARGO_INSTALL} --git file://$PWD/../clone"));
 }
 
 #[test]
