@@ -60,6 +60,8 @@ pub struct ConfigFlags {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[arg(skip)]
+    pub suspended: Option<bool>,
+    #[arg(skip)]
     from_file: Fields,
 }
 
@@ -124,6 +126,7 @@ impl ConfigFlags {
             ("warnNamespaces", listed(&self.warn_ns)),
             ("allowedImages", listed(&self.allowed_images)),
             ("failurePolicy", json!(self.failure_policy)),
+            ("suspended", json!(self.suspended)),
         ];
         named.extend(flags.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value)));
         let is_automatic = |fields: &Fields| fields.get("mode").is_some_and(|mode| mode == "Automatic");

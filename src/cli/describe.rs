@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Exit, terminal};
 use crate::cluster::Settings;
-use crate::config::{self, Spec};
+use crate::config::{self, Level, RuleLevel, Spec};
 use crate::install::health::{Check, Condition, Provisioning};
 use crate::model::text::counted;
 use crate::report::plain_table;
@@ -56,6 +56,10 @@ pub fn print_change(
     output: Output,
 ) -> anyhow::Result<Exit> {
     let (spec, provisioning) = (spec_in_force(settings), if has_waited { Provisioning::Succeeded } else { pending });
+    let enforced = spec.rules.iter().filter(|(_, level)| **level == RuleLevel::Enforce && spec.level() == Level::Warn);
+    enforced.for_each(|(rule, _)| {
+        terminal::note(&format!("{rule} stays enforced at Warn; --rule {rule}=Default ends that"))
+    });
     settings.admission_caveats().iter().for_each(|caveat| terminal::warning(caveat));
     output.print(&as_data(&spec, provisioning), || as_table(&spec, provisioning))?;
     Ok(Exit::Success)

@@ -161,6 +161,7 @@ impl DryRun {
             selector,
             wants_manifests: self.output == Format::Manifests,
             wants_diffs: self.diff,
+            starts_standing_in: false,
         };
         let counter = terminal::counter("Reading the cluster");
         let mut suggestions = Suggestions::default();

@@ -13,10 +13,10 @@ pub struct HostingFlags {
     /// Use the nodes' network, where the control plane cannot reach Pods; =false undoes it
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     host_network: Option<bool>,
-    /// With --host-network: the node's port for the webhook. Metrics take the next one
-    #[arg(long, default_value_t = 9443, requires = "host_network")]
+    /// With --host-network: the node's port for the webhook. Metrics take the next one [default: 9443]
+    #[arg(long, requires = "host_network")]
     #[arg(value_parser = clap::value_parser!(u16).range(1024..65535))]
-    port: u16,
+    port: Option<u16>,
     /// A Secret in safeguards-system to pull the image with. Can be repeated; "" clears the list
     #[arg(long, value_name = "NAME")]
     image_pull_secret: Option<Vec<String>>,
@@ -34,7 +34,9 @@ impl HostingFlags {
             .map(|names| names.iter().filter(|name| !name.is_empty()).cloned().collect());
         Hosting {
             replicas: self.replicas.unwrap_or(base.replicas),
-            host_port: self.host_network.map_or(base.host_port, |is_on| is_on.then_some(self.port)),
+            host_port: self
+                .host_network
+                .map_or(base.host_port, |is_on| is_on.then_some(self.port.or(base.host_port).unwrap_or(9443))),
             pull_secrets: secrets.unwrap_or(base.pull_secrets),
             ..base
         }

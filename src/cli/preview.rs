@@ -9,6 +9,7 @@ use crate::cluster::{ApiError, Cluster, Tolerate};
 use crate::config::{Fields, Policy, is_glob};
 use crate::engine::Verdict;
 use crate::model::finding::Action;
+use crate::model::rule::Rule;
 use crate::model::text::{counted, did_you_mean, printable};
 use crate::report::plain_table;
 use crate::scan::namespace_names;
@@ -47,10 +48,19 @@ impl PreviewFlags {
         let policy = Policy::from_fields(&flags.apply(proposal.base)?)?;
         warn_about_names(proposal.cluster, flags, &policy).await?;
         let mut preview = Preview::default();
-        if self.dry_run || policy.may_be_stricter_than(proposal.previous) {
+        let is_new = proposal.previous.is_none();
+        let starts_standing_in = is_new && proposal.cluster.has_built_in_admission("kube-public").await? == Some(false);
+        if starts_standing_in {
+            terminal::note(
+                "the API server's Pod Security Admission is off, so the webhook will enforce namespace labels",
+            );
+        }
+        if self.dry_run || starts_standing_in || policy.may_be_stricter_than(proposal.previous) {
             let counter = terminal::counter("Judging the cluster's workloads");
-            preview =
-                Preview::of(proposal.cluster, &policy, proposal.previous, &|count| counter.inc(count as u64)).await?;
+            preview = Preview::of(proposal.cluster, &policy, proposal.previous, starts_standing_in, &|count| {
+                counter.inc(count as u64)
+            })
+            .await?;
             drop(counter);
             preview.errors.iter().for_each(|error| terminal::warning(&format!("the preview is incomplete: {error}")));
             if self.dry_run {
@@ -91,9 +101,15 @@ impl PreviewFlags {
             preview.namespaces.iter().filter(|(_, impact)| impact.stranded_pods() > 0).map(|(name, _)| name.as_str());
         let namespaces =
             Some(stranded.collect::<Vec<&str>>().join(" ")).filter(|names| !names.is_empty()).unwrap_or("NAME".into());
+        let mut all_stranded = preview.namespaces.values().flat_map(|impact| impact.stranded.values());
+        let ways_out = match all_stranded.any(|(_, rules)| rules.contains(&Rule::Admission)) {
+            true => format!("Fix the workloads, exempt or relabel {namespaces}, or add:"),
+            false => format!(
+                "Fix or exempt the workloads, or add one of:\n  --add-excluded-ns {namespaces}\n  --warn-ns {namespaces}"
+            ),
+        };
         terminal::error(&format!(
-            "under this configuration, {risk}. Nothing was changed.\nFix or exempt the workloads, or add one of:\n  \
-             --add-excluded-ns {namespaces}\n  --warn-ns {namespaces}\n  --allow-disruption"
+            "under this configuration, {risk}. Nothing was changed.\n{ways_out}\n  --allow-disruption"
         ));
         Ok(Some(Exit::Denied))
     }
@@ -114,7 +130,7 @@ async fn warn_about_names(cluster: &Cluster, flags: &ConfigFlags, policy: &Polic
     Ok(())
 }
 
-/// Takes the chosen namespaces out of the preview.
+/// Takes the chosen namespaces' stranded Pods out of the preview.
 fn offer_exclusions(preview: &mut Preview) -> anyhow::Result<Vec<String>> {
     let names: Vec<String> = preview.namespaces.keys().filter(|name| !name.is_empty()).cloned().collect();
     let width = names.iter().map(String::len).max().unwrap_or_default();
@@ -137,7 +153,10 @@ fn offer_exclusions(preview: &mut Preview) -> anyhow::Result<Vec<String>> {
         prompt::choose_many("Namespaces to exclude (Space selects, Enter goes on)", &items)?
     };
     let excluded: Vec<String> = indexes.into_iter().map(|index| names[index].clone()).collect();
-    preview.namespaces.retain(|name, _| !excluded.contains(name));
+    // Pod Security Admission takes no notice of an exclusion.
+    for (_, impact) in preview.namespaces.iter_mut().filter(|(name, _)| excluded.contains(name)) {
+        impact.stranded.retain(|_, (_, rules)| rules.contains(&Rule::Admission));
+    }
     Ok(excluded)
 }
 
@@ -169,9 +188,7 @@ fn describe(preview: &Preview, limit: usize) -> String {
 }
 
 fn describe_namespace(impact: &Impact, limit: usize) -> Vec<String> {
-    let join = |rules: BTreeSet<crate::model::rule::Rule>| {
-        rules.into_iter().map(|rule| rule.name()).collect::<Vec<&str>>().join(", ")
-    };
+    let join = |rules: BTreeSet<Rule>| rules.into_iter().map(|rule| rule.name()).collect::<Vec<&str>>().join(", ");
     let mut lines = Vec::new();
     for (workload, (pods, rules)) in &impact.stranded {
         lines.push(format!(

@@ -8,11 +8,11 @@ use super::describe::{self, Output};
 use super::hosting_flags::{HostingFlags, image_source};
 use super::preview::{PreviewFlags, Proposal};
 use super::target::{Pace, Target};
-use super::terminal::Steps;
+use super::terminal::{self, Steps};
 use crate::cluster::{Cluster, Settings};
-use crate::config::{Fields, Policy};
-use crate::install::health::{Provisioning, is_newer_than_this};
-use crate::install::{Hosting, ImageOptions, Installer, preflight};
+use crate::config::{Fields, Level, Policy};
+use crate::install::health::Provisioning;
+use crate::install::{Hosting, ImageOptions, ImageSource, Installer, is_newer, preflight, version_in_tag};
 
 /// Change what is named, keep the rest, and return once the change is in force
 #[derive(clap::Args)]
@@ -51,52 +51,87 @@ pub struct Update {
     target: Target,
 }
 
+/// Somebody else's change came between the preview and the write.
+#[derive(Debug)]
+struct Overtaken;
+
+impl std::fmt::Display for Overtaken {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("the configuration changed meanwhile, so this is previewed again")
+    }
+}
+
 impl Update {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let mut flags = self.config.clone().load()?;
+        flags.suspended = (self.suspend || self.resume).then_some(self.suspend);
         let cluster = self.target.connect_aloud().await?;
-        let stored = Settings::require(&cluster).await?;
-        ensure!(
-            stored.operation().is_none() || self.suspend || flags.level == Some(crate::config::Level::Warn),
-            "an earlier `create` or `delete` did not finish. Run either of them again"
-        );
-        let is_valid = Policy::from_fields(&self.edit(&stored, &flags)?).is_ok();
-        if is_valid {
-            let (base, previous) = (self.base(&stored), stored.policy_in_force());
-            let proposal =
-                Proposal { cluster: &cluster, base: &base, previous: previous.as_ref(), may_ask: self.pace.may_ask() };
-            if let Some(exit) = self.preview.review(proposal, &mut flags, Vec::new()).await? {
+        let mut must_rehost = self.upgrade || self.image.names_any() || self.hosting.names_any();
+        loop {
+            let previewed = Settings::require(&cluster).await?;
+            if let Some(exit) = self.review(&cluster, &previewed, &mut flags).await? {
                 return Ok(exit);
             }
+            if std::mem::take(&mut must_rehost) {
+                self.rehost(&cluster).await?;
+            }
+            let edit = |stored: &Settings| {
+                let fields = self.edit(stored, &flags)?;
+                let is_stricter = |policy: Policy| policy.may_be_stricter_than(stored.policy_in_force().as_ref());
+                ensure!(
+                    stored.generation() == previewed.generation()
+                        || !Policy::from_fields(&fields).is_ok_and(is_stricter),
+                    Overtaken
+                );
+                Ok(fields)
+            };
+            let updated = Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.pace.timeout() }
+                .update(edit)
+                .await;
+            match updated {
+                Err(error) if error.is::<Overtaken>() => terminal::note(&error.to_string()),
+                updated => {
+                    return describe::print_change(
+                        &updated?,
+                        self.pace.timeout().is_some(),
+                        Provisioning::Updating,
+                        self.output,
+                    );
+                }
+            }
         }
-        ensure!(!self.preview.dry_run, "the stored configuration is invalid, so there is nothing to preview");
-        if self.upgrade || self.image.names_any() || self.hosting.names_any() {
-            self.rehost(&cluster).await?;
-        }
-        let steps = Steps::start();
-        let installer = Installer { cluster: &cluster, progress: &steps, timeout: self.pace.timeout() };
-        let settings = installer.update(|stored| self.edit(stored, &flags)).await?;
-        drop(steps);
-        describe::print_change(&settings, self.pace.timeout().is_some(), Provisioning::Updating, self.output)
     }
 
-    fn base(&self, stored: &Settings) -> Fields {
-        let mut fields = stored.fields();
-        if self.suspend {
-            fields.insert("suspended".into(), true.into());
-        } else if self.resume {
-            fields.shift_remove("suspended");
+    fn is_way_out(&self) -> bool {
+        self.suspend || self.config.level == Some(Level::Warn)
+    }
+
+    async fn review(
+        &self,
+        cluster: &Cluster,
+        stored: &Settings,
+        flags: &mut ConfigFlags,
+    ) -> anyhow::Result<Option<Exit>> {
+        ensure!(
+            stored.operation().is_none() || self.is_way_out(),
+            "an earlier `create` or `delete` did not finish. Run either of them again"
+        );
+        if Policy::from_fields(&self.edit(stored, flags)?).is_err() {
+            ensure!(!self.preview.dry_run, "the stored configuration is invalid, so there is nothing to preview");
+            return Ok(None);
         }
-        fields
+        let (base, previous) = (stored.fields(), stored.policy_in_force());
+        let proposal = Proposal { cluster, base: &base, previous: previous.as_ref(), may_ask: self.pace.may_ask() };
+        self.preview.review(proposal, flags, Vec::new()).await
     }
 
     fn edit(&self, stored: &Settings, flags: &ConfigFlags) -> anyhow::Result<Fields> {
-        let fields = flags.apply(&self.base(stored))?;
+        let fields = flags.apply(&stored.fields())?;
         match Policy::from_fields(&fields).err() {
             None => Ok(fields),
             Some(error) if stored.error().as_ref() != Some(&error) => Err(error.into()),
             // The ways out of an outage must not wait for somebody else's mistake to be corrected.
-            Some(_) if self.suspend || flags.level == Some(crate::config::Level::Warn) => Ok(fields),
+            Some(_) if self.is_way_out() => Ok(fields),
             Some(error) => Err(error).context(
                 "the stored configuration is invalid; correct it with `kubectl edit deploymentsafeguards default`",
             ),
@@ -107,15 +142,19 @@ impl Update {
         preflight::for_install(cluster).await?;
         let previous = cluster.get(&Hosting::deployment()).await?.as_ref().map(Hosting::of);
         let mut hosting = self.hosting.apply(previous.clone().unwrap_or_default());
+        let wanted = self.image.image.as_deref().map_or(crate::VERSION, version_in_tag);
         ensure!(
-            self.force || !is_newer_than_this(&hosting.version),
-            "the webhook is {}, and this plugin is the older {}. Upgrade the plugin, or pass --force to downgrade",
-            hosting.version,
-            crate::VERSION
+            self.force || previous.is_none() || !is_newer(&hosting.version, wanted),
+            "the webhook is {}, and this would give it the older {wanted}. Pass --force to downgrade",
+            hosting.version
         );
         let source = match (self.upgrade || self.image.names_any() || previous.is_none(), hosting.registry()) {
             (false, _) => None,
-            (true, Some(registry)) if self.image.choose(cluster).await?.is_none() => {
+            // An installation from a private registry stays with it, whatever image a release offers.
+            (true, Some(registry))
+                if self.image.image.is_none()
+                    && matches!(self.image.choose(cluster).await?, None | Some(ImageSource::Ready(_))) =>
+            {
                 Some(self.image.in_registry(registry))
             }
             (true, _) => Some(image_source(&self.image, cluster, self.pace.may_ask()).await?),

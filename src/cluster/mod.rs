@@ -1,6 +1,7 @@
 //! The API server, and what this product keeps in it.
 
 mod api;
+mod built_in;
 pub mod canary;
 mod connect;
 mod error;

@@ -42,6 +42,13 @@ impl Policy {
             NamePatterns::of_namespaces(patterns.iter().map(String::as_str)).map_err(|why| ConfigError::new(field, why))
         };
         namespaces("systemExcludedNamespaces", &spec.system_excluded_namespaces)?;
+        if let Some(settings) = &spec.pod_security_admission {
+            let (field, exempt) = ("podSecurityAdmission.exemptions.namespaces", &settings.exemptions.namespaces);
+            namespaces(field, exempt)?;
+            if let Some(glob) = exempt.iter().find(|name| super::is_glob(name)) {
+                return Err(ConfigError::new(field, format!("{glob:?} is a glob; Kubernetes takes only names here")));
+            }
+        }
         let overall = if spec.level() == Level::Enforce { RuleLevel::Enforce } else { RuleLevel::Warn };
         let mut rule_levels = [overall; Rule::COUNT];
         for (rule, level) in &spec.rules {

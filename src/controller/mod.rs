@@ -2,7 +2,6 @@
 //!
 //! Every replica does all of it, with no leader. Writes are conditional, and all replicas want the same result.
 
-mod built_in;
 mod caches;
 pub mod certificate;
 mod rotation;
@@ -96,7 +95,7 @@ async fn keep_registered(cluster: &Cluster, state: &State, mut rotation: Rotatio
             let material = rotation.ensure(cluster).await?;
             let server_minor = cluster.server_minor().await?;
             state.facts_mut().server_minor = server_minor;
-            built_in::detect(cluster).await.tolerate(&[ApiError::CONFLICT])?;
+            status::record_built_in_admission(cluster).await.tolerate(&[ApiError::CONFLICT])?;
             let has_written = registration::reconcile(cluster, Writer::Server { is_reachable }).await?;
             rotation.serve_once_trusted(material, state);
             state.ready.get_or_init(|| tracing::info!("ready"));

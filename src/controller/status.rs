@@ -5,6 +5,17 @@ use serde_json::json;
 use crate::cluster::registration::Phase;
 use crate::cluster::{ApiError, Cluster, Settings, Tolerate};
 
+/// The registrations are derived from this, so it is written before they are.
+pub async fn record_built_in_admission(cluster: &Cluster) -> Result<(), ApiError> {
+    let Some(mut settings) = Settings::read(cluster).await? else { return Ok(()) };
+    let found = cluster.has_built_in_admission(crate::config::NAMESPACE).await?;
+    if let Some(is_on) = found.filter(|is_on| settings.0["status"]["builtInPodSecurity"] != *is_on) {
+        settings.0["status"]["builtInPodSecurity"] = is_on.into();
+        cluster.replace(&Settings::status_address(), &settings.0).await?;
+    }
+    Ok(())
+}
+
 pub async fn update(cluster: &Cluster) -> Result<(), ApiError> {
     let Some(settings) = Settings::read(cluster).await? else { return Ok(()) };
     let (stored, error) = (&settings.0["status"], settings.error());

@@ -9,7 +9,7 @@ use super::manifests::is_ours;
 use super::rollout::condition;
 use super::{Hosting, Installer, Manifest, POLL, installation};
 use crate::cluster::{ApiError, OPERATION, Operation, Settings, Tolerate};
-use crate::config::Fields;
+use crate::config::{FailurePolicy, Fields, Spec};
 
 const MAX_SETTLING: Duration = Duration::from_secs(120);
 
@@ -17,15 +17,25 @@ impl Installer<'_> {
     pub async fn create(&self, fields: &Fields, hosting: &Hosting) -> anyhow::Result<Settings> {
         self.apply_manifests(hosting).await?;
         let mut resource = Settings::manifest(fields);
+        let failure_policy = fields.get("failurePolicy").filter(|_| self.timeout.is_some());
+        if failure_policy.is_some() {
+            // Failing closed on a webhook that the control plane turns out not to reach would lock the cluster.
+            resource["spec"]["failurePolicy"] = json!(FailurePolicy::Ignore);
+        }
         if self.timeout.is_some() {
             resource["metadata"]["annotations"] = json!({OPERATION: Operation::Creating});
         }
         // The Pods come first: without a configuration they register nothing.
-        let unfinished = "Nothing is registered. Run `create` again to finish, or `delete` to remove what it made";
+        let unfinished =
+            "This run registered nothing. Run `create` again to finish, or `delete` to remove what it made";
         self.await_pods().await.map_err(|error| anyhow::anyhow!("{error:#}\n{unfinished}"))?;
         self.progress.step("Registering the webhook");
         let settings = self.store(resource).await?;
-        self.await_in_force(&settings).await?;
+        self.await_in_force(&settings, false).await?;
+        if let Some(wanted) = failure_policy.filter(|wanted| **wanted != settings.0["spec"]["failurePolicy"]) {
+            let closed = self.cluster.patch(&Settings::address(), &json!({"spec": {"failurePolicy": wanted}})).await?;
+            self.await_in_force(&Settings(closed), false).await?;
+        }
         let finished = json!({"metadata": {"annotations": {OPERATION: null}}});
         Ok(Settings(self.cluster.patch(&Settings::address(), &finished).await?))
     }
@@ -51,13 +61,20 @@ impl Installer<'_> {
         self.progress.step("Storing the configuration");
         let settings = loop {
             let stored = Settings::require(self.cluster).await?;
-            if let Some(settings) =
-                stored.write_spec(self.cluster, &edit(&stored)?).await.tolerate(&[ApiError::CONFLICT])?
-            {
+            let fields = edit(&stored)?;
+            let fails_closed = |fields: &Fields| Spec::from_fields(fields).is_ok_and(|spec| spec.fails_closed());
+            if fails_closed(&fields) && !fails_closed(&stored.fields()) && !stored.is_suspended() {
+                let refusal = "failing closed needs a webhook that answers, and this one does not. Nothing was changed";
+                self.await_in_force(&stored, false)
+                    .await
+                    .ok()
+                    .with_context(|| format!("{refusal}.\n`kubectl safeguards show` says why"))?;
+            }
+            if let Some(settings) = stored.write_spec(self.cluster, &fields).await.tolerate(&[ApiError::CONFLICT])? {
                 break settings;
             }
         };
-        self.await_in_force(&settings).await?;
+        self.await_in_force(&settings, true).await?;
         Ok(settings)
     }
 

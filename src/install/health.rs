@@ -153,6 +153,12 @@ fn webhook(settings: &Settings, answer: &Canary, registration: &Option<Option<Va
     let fails_closed = registration.iter().flatten().any(registration::fails_closed);
     let cause = if replicas == Condition::Fault { "Bring a replica back" } else { UNREACHABLE_CURE };
     match answer {
+        _ if settings.is_suspended() && matches!(registration, Some(Some(_))) => ailing(
+            "webhook",
+            Condition::Fault,
+            "suspended, but still registered",
+            "Run `kubectl safeguards update --suspend`",
+        ),
         _ if settings.is_suspended() => ailing(
             "webhook",
             Condition::Warning,
@@ -194,7 +200,7 @@ fn expiry(registration: &Value) -> Check {
 fn version(answer: &Canary, deployment: Option<&Value>) -> Option<Check> {
     let running =
         if let Canary::Answered { version, .. } = answer { version.clone() } else { Hosting::of(deployment?).version };
-    let cure = match is_newer_than_this(&running) {
+    let cure = match super::is_newer(&running, crate::VERSION) {
         _ if running == crate::VERSION => return Some(fine("version", running)),
         true => "Upgrade this plugin, so that dry-run agrees with the cluster",
         false => "Run `kubectl safeguards update --upgrade`",
@@ -205,11 +211,6 @@ fn version(answer: &Canary, deployment: Option<&Value>) -> Option<Check> {
         format!("the webhook is {running} and this plugin is {}", crate::VERSION),
         cure,
     ))
-}
-
-pub fn is_newer_than_this(version: &str) -> bool {
-    let [other, this] = [version, crate::VERSION].map(|text| text.parse::<semver::Version>().ok());
-    other > this
 }
 
 fn expired_exemptions(settings: &Settings) -> Vec<Check> {

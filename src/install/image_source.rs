@@ -111,6 +111,7 @@ impl Installer<'_> {
         hosting.version = crate::VERSION.into();
         if let ImageSource::Ready(image) = source {
             (hosting.image, hosting.architecture) = (image.clone(), None);
+            hosting.version = super::version_in_tag(image).into();
             return Ok(());
         }
         self.progress.step("Building the image");

@@ -24,7 +24,8 @@ pub const UNREACHABLE_CURE: &str = "Let the control plane reach the Pods in safe
                                     --host-network";
 
 impl Installer<'_> {
-    pub(super) async fn await_in_force(&self, settings: &Settings) -> anyhow::Result<()> {
+    /// With `may_be_way_out`, Warn and suspension count as done even if the webhook is dead.
+    pub(super) async fn await_in_force(&self, settings: &Settings, may_be_way_out: bool) -> anyhow::Result<()> {
         // The server would do this too, if it is alive.
         let reconciled =
             registration::reconcile(self.cluster, Writer::Cli).await.tolerate(&[ApiError::FORBIDDEN])?.is_some();
@@ -32,7 +33,8 @@ impl Installer<'_> {
         self.progress.step("Waiting until the change is in force");
         let deployment = self.cluster.get(&Hosting::deployment()).await.tolerate(&[ApiError::FORBIDDEN])?;
         let is_down = deployment.is_some_and(|deployment| deployment.is_none_or(|it| Replicas::of(&it).ready == 0));
-        let is_open = reconciled
+        let is_open = (may_be_way_out || settings.is_suspended())
+            && reconciled
             && (settings.is_suspended() || settings.policy_in_force().is_some_and(|it| it.spec.level() == Level::Warn));
         let patience = timeout.min(if is_open { MAX_SILENCE_AT_WARN } else { MAX_SILENCE });
         let (started, mut in_a_row) = (Instant::now(), 0);
@@ -44,7 +46,7 @@ impl Installer<'_> {
             tokio::time::sleep(POLL / 4).await;
         }
         tokio::time::sleep(UNCONFIRMED_PAUSE).await;
-        match (is_open && settings.operation().is_none(), is_down) {
+        match (is_open, is_down) {
             (true, _) if settings.is_suspended() => {}
             (true, _) => self
                 .progress
@@ -53,9 +55,10 @@ impl Installer<'_> {
                 "the change is stored, but no webhook Pod is ready to put it in force.\n`kubectl safeguards show` \
                  says why. To reopen the cluster, run `kubectl safeguards update --suspend`"
             ),
-            (false, false) => {
-                bail!("the change is stored, but the API server gets no answer from the webhook.\n{UNREACHABLE_CURE}")
-            }
+            (false, false) => bail!(
+                "the change is stored, but the API server gets no answer from the webhook.\n{UNREACHABLE_CURE}.\nIf \
+                 requests are being refused, run `kubectl safeguards update --suspend`"
+            ),
         }
         Ok(())
     }

@@ -40,6 +40,9 @@ pub struct Hosting {
     /// The node's port for the webhook. Health and metrics take the next one.
     pub host_port: Option<u16>,
     pub pull_secrets: Vec<String>,
+    /// As they are in the cluster, where an administrator may have changed them. Null leaves the manifest's.
+    pub resources: Value,
+    pub tolerations: Value,
 }
 
 impl Default for Hosting {
@@ -52,6 +55,8 @@ impl Default for Hosting {
             replicas: 2,
             host_port: None,
             pull_secrets: Vec::new(),
+            resources: Value::Null,
+            tolerations: Value::Null,
         }
     }
 }
@@ -69,6 +74,8 @@ impl Hosting {
             version: text(&deployment["metadata"]["labels"][VERSION_LABEL]).into(),
             architecture: pod["nodeSelector"][ARCHITECTURE_LABEL].as_str().map(String::from),
             replicas: deployment["spec"]["replicas"].as_u64().unwrap_or_default() as u32,
+            resources: pod["containers"][0]["resources"].clone(),
+            tolerations: pod["tolerations"].clone(),
             host_port: port.filter(|_| pod["hostNetwork"] == true).map(|port| port as u16),
             pull_secrets: items(&pod["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).into()).collect(),
         }
@@ -89,6 +96,12 @@ impl Hosting {
         }
         let pod = &mut spec["template"]["spec"];
         pod["containers"][0]["image"] = self.image.as_str().into();
+        if !self.resources.is_null() {
+            pod["containers"][0]["resources"] = self.resources.clone();
+        }
+        if !self.tolerations.is_null() {
+            pod["tolerations"] = self.tolerations.clone();
+        }
         if let Some(architecture) = &self.architecture {
             pod["nodeSelector"][ARCHITECTURE_LABEL] = architecture.as_str().into();
         }
@@ -164,6 +177,8 @@ mod tests {
             replicas: 3,
             host_port: Some(9443),
             pull_secrets: vec!["pull".into()],
+            resources: json!({"limits": {"memory": "1Gi"}}),
+            tolerations: json!([{"operator": "Exists"}]),
             ..Hosting::default()
         };
         assert_eq!(Hosting::of(&installation(&hosting).unwrap().last().unwrap().object), hosting);

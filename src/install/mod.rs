@@ -9,6 +9,7 @@ mod platform;
 pub mod preflight;
 mod remove;
 mod rollout;
+mod version;
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ pub use image_source::{ImageOptions, ImageSource};
 pub use manifests::{Hosting, Manifest, crds, installation};
 pub use platform::platform_namespaces;
 pub use remove::leftovers;
+pub use version::{is_newer, version_in_tag};
 
 use crate::cluster::Cluster;
 

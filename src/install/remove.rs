@@ -10,10 +10,11 @@ use super::rollout::POD_LABELS;
 use super::{Hosting, Installer, Manifest, POLL, installation};
 use crate::cluster::registration::Phase;
 use crate::cluster::{
-    ApiError, Cluster, OPERATION, Operation, ResourceType, Selection, Settings, TLS_SECRET, Tolerate, text, types,
+    ApiError, Cluster, MANAGED_BY, OPERATION, Operation, ResourceType, Selection, Settings, TLS_SECRET, Tolerate, text,
+    types,
 };
 use crate::config::NAMESPACE;
-use crate::model::kind::Kind;
+use crate::model::kind::{BUILT_IN, Kind};
 
 /// After this, a Pod is on a node that cannot confirm its end. Its role goes next, so it can do no more.
 const MAX_POD_EXIT: Duration = Duration::from_secs(20);
@@ -48,6 +49,8 @@ impl Installer<'_> {
             self.foreign_object().await?.filter(|_| rest.iter().any(|manifest| manifest.is("Namespace")))
         {
             self.progress.warn(&format!("keeping the namespace {NAMESPACE}, because {foreign} in it is not ours"));
+            let disown = json!({"metadata": {"labels": {MANAGED_BY.0: null, "app.kubernetes.io/name": null}}});
+            self.cluster.patch(&ResourceType::of(Kind::Namespace).at("", NAMESPACE), &disown).await?;
             rest.retain(|manifest| !manifest.is("Namespace"));
         }
         for manifest in rest.iter().rev() {
@@ -87,12 +90,16 @@ impl Installer<'_> {
 
     /// Something that a user keeps in our namespace, and would lose with it.
     async fn foreign_object(&self) -> Result<Option<String>, ApiError> {
-        let workloads = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet, Kind::CronJob].map(ResourceType::of);
-        let claims = types::named("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-        for resource in [types::SECRET, types::CONFIG_MAP, claims].into_iter().chain(workloads) {
+        let judged = BUILT_IN.iter().filter(|known| !known.kind.is_cluster_scoped() && known.kind != Kind::LimitRange);
+        let others = [
+            types::SECRET,
+            types::CONFIG_MAP,
+            types::named("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+            types::named("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
+        ];
+        for resource in others.into_iter().chain(judged.map(ResourceType::from)) {
             let objects = self.cluster.list(&resource.at(NAMESPACE, ""), Selection::default()).await?;
-            if let Some(object) = objects.iter().find(|object| !is_ours(object) && !is_made_for_every_namespace(object))
-            {
+            if let Some(object) = objects.iter().find(|object| !is_ours(object) && !is_generated(object)) {
                 return Ok(Some(resource.at("", text(&object["metadata"]["name"])).to_string()));
             }
         }
@@ -100,10 +107,12 @@ impl Installer<'_> {
     }
 }
 
-fn is_made_for_every_namespace(object: &Value) -> bool {
-    let name = text(&object["metadata"]["name"]);
-    name.ends_with("-ca.crt")
-        || name == "istio-ca-root-cert"
-        || name.contains("-dockercfg-")
-        || name.contains("-token-")
+/// What the platform puts in every namespace, and what goes with an owner anyway.
+fn is_generated(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let account_keys =
+        ["kubernetes.io/service-account.name", "openshift.io/internal-registry-auth-token.service-account"];
+    matches!(text(&metadata["name"]), "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert")
+        || account_keys.iter().any(|key| metadata["annotations"][key].is_string())
+        || metadata["ownerReferences"].is_array()
 }

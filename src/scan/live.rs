@@ -25,6 +25,8 @@ pub struct LiveScan<'c> {
     pub selector: Selector<'c>,
     pub wants_manifests: bool,
     pub wants_diffs: bool,
+    /// The webhook is about to be installed where the API server does not enforce Pod Security labels.
+    pub starts_standing_in: bool,
 }
 
 /// Sees each reported object and each Pod, with the result that it is reported under.
@@ -34,7 +36,8 @@ impl LiveScan<'_> {
     pub async fn run(&self, on_count: &dyn Fn(usize), visit_object: Visitor<'_>) -> anyhow::Result<Report<'static>> {
         let types = judged_types(self.cluster, self.policy).await?;
         let addresses = self.selector.addresses(&types)?;
-        let facts = cluster_facts(self.cluster, [self.selector.namespace]).await?;
+        let mut facts = cluster_facts(self.cluster, [self.selector.namespace]).await?;
+        facts.is_built_in_admission_off |= self.starts_standing_in;
         let context = Context { policy: self.policy, facts: &facts, now: jiff::Timestamp::now() };
         let mut tally = Tally {
             scan: self,

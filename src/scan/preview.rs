@@ -53,6 +53,7 @@ impl Preview {
         cluster: &Cluster,
         policy: &Policy,
         previous: Option<&Policy>,
+        starts_standing_in: bool,
         on_count: &dyn Fn(usize),
     ) -> anyhow::Result<Self> {
         let mut preview = Self::default();
@@ -81,11 +82,19 @@ impl Preview {
                 all_rules.extend(rules);
             }
         };
-        let scan =
-            LiveScan { cluster, policy, selector: Selector::default(), wants_manifests: false, wants_diffs: false };
+        let scan = LiveScan {
+            cluster,
+            policy,
+            selector: Selector::default(),
+            wants_manifests: false,
+            wants_diffs: false,
+            starts_standing_in,
+        };
         let mut report = scan.run(on_count, &mut on_pod).await?;
         // What namespace labels refuse is not this change's doing either.
-        for result in report.results.iter_mut().filter(|_| !policy.changes_admission_defaults(previous)) {
+        for result in
+            report.results.iter_mut().filter(|_| !starts_standing_in && !policy.changes_admission_defaults(previous))
+        {
             result.findings.retain(|finding| finding.rule != Rule::Admission);
             result.verdict = Verdict::of(result.findings.iter().map(|finding| finding.action));
         }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Phase;
 use crate::cluster::{Settings, WEBHOOK_NAME, canary, types};
+use crate::config::admission::ENFORCE;
 use crate::config::{self, Policy, PssLevel, RuleLevel, is_glob};
 use crate::model::kind::{BUILT_IN, Kind};
 use crate::model::rule::Rule;
@@ -73,21 +74,34 @@ impl Entries<'_> {
     }
 
     /// Like the plugin that it stands in for, it knows nothing of the level or of the configured exclusions.
-    fn pod_security(&self) -> Option<Value> {
+    fn pod_security(&self) -> Vec<Value> {
         let is_standing_in = !self.settings.is_built_in_admission_on();
         if self.phase == Phase::Mutate || (!is_standing_in && self.policy.admission_defaults.are_privileged()) {
-            return None;
+            return Vec::new();
         }
         let holds_pod = |kind: Kind| BUILT_IN.iter().any(|known| known.kind == kind && known.template.is_some());
         let mut rules = self.built_in_rules(|kind| holds_pod(kind) || (is_standing_in && kind == Kind::Namespace));
         rules.push(rule("", "v1", "pods/ephemeralcontainers", &["UPDATE"], "Namespaced"));
-        let mut entry = self.entry("", self.policy.spec.fails_closed(), rules, &[]);
         let endpoint = if is_standing_in { "pod-security" } else { "pod-security-defaults" };
-        entry["name"] = format!("pod-security.{}", config::GROUP).into();
-        entry["clientConfig"]["service"]["path"] =
-            format!("/generation/{}/{endpoint}", self.settings.generation()).into();
-        entry["namespaceSelector"] = outside(&config::ALWAYS_EXCLUDED);
-        Some(entry)
+        let entry = |prefix: &str, fails_closed: bool, selector: Value| {
+            let mut entry = self.entry("", fails_closed, rules.clone(), &[]);
+            entry["name"] = format!("{prefix}pod-security.{}", config::GROUP).into();
+            entry["clientConfig"]["service"]["path"] =
+                format!("/generation/{}/{endpoint}", self.settings.generation()).into();
+            entry["namespaceSelector"] = selector;
+            entry
+        };
+        let (spec, always) = (&self.policy.spec, config::ALWAYS_EXCLUDED);
+        let can_deny = is_standing_in || self.policy.admission_defaults.0[ENFORCE].level != PssLevel::Privileged;
+        if !(spec.fails_closed() && can_deny) {
+            return vec![entry("", false, outside(&always))];
+        }
+        // The webhook may need the network plugin that runs in one of these, so they must not need the webhook.
+        let exempt = spec.pod_security_admission.iter().flat_map(|settings| &settings.exemptions.namespaces);
+        let listed = exempt.chain(&spec.system_excluded_namespaces).map(String::as_str);
+        let platform: Vec<&str> = listed.filter(|name| !is_glob(name) && !always.contains(name)).collect();
+        let open = (!platform.is_empty()).then(|| entry("platform.", false, by_name("In", &platform)));
+        [entry("", true, outside(&[&always[..], &platform].concat()))].into_iter().chain(open).collect()
     }
 
     fn judges_every_pod(&self) -> bool {
@@ -151,7 +165,11 @@ impl Entries<'_> {
 }
 
 fn outside(namespaces: &[&str]) -> Value {
-    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": namespaces}]})
+    by_name("NotIn", namespaces)
+}
+
+fn by_name(operator: &str, namespaces: &[&str]) -> Value {
+    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": operator, "values": namespaces}]})
 }
 
 fn rule(group: &str, version: &str, resource: &str, operations: &[&str], scope: &str) -> Value {

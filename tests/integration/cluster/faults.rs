@@ -94,12 +94,16 @@ fn a_change_takes_effect_after_the_api_server_restarts() {
 fn there_are_three_ways_out_of_an_outage() {
     let cluster = need!(Cluster::disposable());
     let (shop, staging) = (cluster.namespace("shop"), cluster.namespace("staging"));
+    let (folder, network) = (Folder::new(), cluster.namespace("network"));
+    let defaults = json!({"defaults": {"enforce": "baseline"}, "exemptions": {"namespaces": [network.0, staging.0]}});
+    cluster.update(&format!("{} --excluded-ns {network}", super::admission::configuration(&folder, defaults)));
     for way_out in ["update --level Warn", "update --suspend", "delete --yes"] {
         cluster.update(&format!("--level Enforce --failure-policy Fail --warn-ns {staging} --resume --replicas 2"));
         ours().kubectl("scale deployment safeguards --replicas 0").ok();
         eventually("no Pod", || ours().kubectl("get pods -o name").out.is_empty());
         shop.try_create(&pod("a")).exits(1).says("failed calling webhook");
         staging.try_create(&pod("a")).ok();
+        network.try_create(&pod("a").privileged()).ok();
         kubectl("-n kube-system create deployment rescue --image nginx --dry-run=server").ok();
         kubectl("label node node-1 a=b --dry-run=server").ok();
         safeguards("show").exits(2).says("0 of 0 ready").says("fails closed").says("--suspend");
@@ -109,7 +113,7 @@ fn there_are_three_ways_out_of_an_outage() {
         match way_out {
             "update --level Warn" => {
                 // With no Pod to answer, the plugin must not be the one to close the cluster again.
-                safeguards("update --level Enforce").exits(2).says("no webhook Pod is ready");
+                safeguards("update --level Enforce").exits(2).says("failing closed needs a webhook that answers");
                 shop.try_create(&pod("a")).ok();
             }
             "update --suspend" => assert_eq!(kubectl(&format!("get {REGISTRATIONS} -o name")).out, ""),
@@ -122,7 +126,9 @@ fn there_are_three_ways_out_of_an_outage() {
 fn suspend_and_resume_with_a_running_webhook() {
     let cluster = need!(Cluster::installed());
     let (shop, bad) = (cluster.namespace("shop"), pod("a").image("nginx"));
-    cluster.update("--level Enforce --suspend");
+    let folder = Folder::new();
+    let file = "{apiVersion: kubectl-safeguards.dev/v1, kind: DeploymentSafeguards, spec: {suspended: false}}";
+    cluster.update(&format!("--level Enforce --suspend --config {}", folder.write("config.yaml", file)));
     shop.try_create(&bad).silent();
     safeguards("show").ok().says("suspended").says("--resume");
     assert_eq!(kubectl(&format!("get {REGISTRATIONS} -o name")).out, "");

@@ -33,6 +33,11 @@ fn create_protects_at_once_and_delete_leaves_nothing() {
     shop.try_create(&nginx).silent();
     safeguards("create --level warning").ok();
     shop.try_create(&nginx).warned("latest-tag");
+
+    ours().kubectl("create secret generic acr-token-pull").ok();
+    safeguards("delete --yes").ok().says("keeping the namespace");
+    safeguards("wait --deleted --timeout 5").ok();
+    ours().kubectl("get secret acr-token-pull && kubectl delete namespace safeguards-system").ok();
 }
 
 #[test]
@@ -78,6 +83,8 @@ fn update_changes_only_what_it_names_and_is_in_force_when_it_returns() {
 fn concurrent_updates_all_hold() {
     let _cluster = need!(Cluster::installed());
     sh("for n in 1 2 3 4; do kubectl safeguards update --add-excluded-ns n$n & pids+=($!); done; for p in ${pids[@]}; do wait $p || exit; done").ok();
+    sh("kubectl safeguards update --level Enforce & first=$!; kubectl safeguards update --rule probes=Enforce && wait $first").ok();
+    assert_eq!((&stored_spec()["level"], &stored_spec()["rules"]), (&json!("Enforce"), &json!({"probes": "Enforce"})));
     let mut names: Vec<String> = serde_json::from_value(stored_spec()["excludedNamespaces"].clone()).unwrap();
     names.sort();
     assert_eq!(names, ["n1", "n2", "n3", "n4"]);

@@ -111,7 +111,10 @@ fn story(api: &Api, kubectl: &str) -> Vec<Answer> {
 fn with_the_plugin_off_the_webhook_answers_in_its_place() {
     let _cluster = need!(Cluster::empty());
     let (second, oracle) = (Second::start(), Api::through("kubectl"));
-    second.kubectl("safeguards create --level Warn --excluded-ns '*'").ok();
+    second
+        .kubectl("safeguards create --level Warn --excluded-ns '*'")
+        .ok()
+        .says("the webhook will enforce namespace labels");
     second.kubectl("safeguards show").ok().says("the webhook enforces the labels");
     let api = Api::through(second.kubectl_command());
 
