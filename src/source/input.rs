@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::{Provenance, Remark, Source, folder};
 
 /// About 100,000 workloads. More can be passed as several files.
-const MAX_INPUT: u64 = 120 << 20;
+const MAX_INPUT: u64 = 100 << 20;
 
 #[derive(Default)]
 pub struct Inputs {

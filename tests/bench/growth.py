@@ -54,7 +54,7 @@ GROWING: list[tuple[str, Callable[[int], str], int]] = [
 EXCESSIVE: list[tuple[str, str]] = [
     ("Alias bomb", "a0: &a0 x\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))),
     ("Nesting a million deep", "a: " + "[" * 1_000_000),
-    ("A document of 110 MiB", "- 1\n" * (110 << 18)),
+    ("A document of 99 MiB", "- 1\n" * (99 << 18)),
 ]
 
 

@@ -35,7 +35,7 @@ fn deep_nesting_is_refused_in_every_syntax() {
 #[test]
 fn oversized_input_is_refused() {
     let folder = Folder::new();
-    folder.sh("truncate -s 1G huge.yaml && kubectl-safeguards dry-run huge.yaml").exits(2).says("larger than 120 MiB");
-    folder.safeguards("dry-run - < /dev/zero").exits(2).says("larger than 120 MiB");
+    folder.sh("truncate -s 1G huge.yaml && kubectl-safeguards dry-run huge.yaml").exits(2).says("larger than 100 MiB");
+    folder.safeguards("dry-run - < /dev/zero").exits(2).says("larger than 100 MiB");
     dry_run(format!("{HEAD}a: {}", "x".repeat(65 << 20)), "").exits(2).says("this document is larger than 64 MiB");
 }
