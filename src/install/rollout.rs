@@ -98,7 +98,10 @@ pub async fn diagnose(cluster: &Cluster, deployment: &Value) -> Result<Option<Ob
         let container = &pod["status"]["containerStatuses"][0];
         let (waiting, ended) = (&container["state"]["waiting"], &container["lastState"]["terminated"]);
         if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
-            let cure = "Free some room on a Linux node, or add one";
+            let cure = match wanted.host_port {
+                Some(_) => "With --host-network each replica needs a node of its own: lower --replicas, or add a node",
+                None => "Free some room on a Linux node, or add one",
+            };
             return obstacle(format!("a Pod cannot be scheduled: {}", text(&unscheduled["message"])), cure, true);
         } else if text(&waiting["reason"]).contains("Image") {
             let cure = "Pass an --image or a --registry that the nodes can pull from, with --image-pull-secret if it \

@@ -13,16 +13,16 @@ fn the_webhook_runs_on_the_host_network_and_a_downgrade_needs_force() {
         .says("only 1 of 2 replicas run");
     let shop = cluster.namespace("shop");
     shop.try_create(&pod("a").image("nginx")).denied("latest-tag");
-    safeguards("show").ok().says("1 of 2 ready").says("cannot be scheduled");
+    safeguards("show").ok().says("1 of 2 ready").says("cannot be scheduled").says("lower --replicas");
     assert_eq!(stored_spec()["failurePolicy"], "Fail");
     ours().kubectl("set resources deployment safeguards --limits memory=1Gi").ok();
-    cluster.update("--host-network --failure-policy Ignore");
+    cluster.update("--host-network --replicas 1 --failure-policy Ignore");
     let container = ours().get("deployment safeguards")["spec"]["template"]["spec"]["containers"][0].take();
     assert_eq!(
         (&container["ports"][0]["containerPort"], &container["resources"]["limits"]["memory"]),
         (&json!(9550), &json!("1Gi"))
     );
-    cluster.update("--host-network=false");
+    cluster.update("--host-network=false --replicas 2");
     safeguards("update --image localhost:5000/safeguards:v0.0.1").exits(2).says("the older 0.0.1");
     safeguards("show").ok().says("2 of 2 ready");
 
