@@ -181,6 +181,12 @@ impl Cluster {
             .await
     }
 
+    /// A dry run of setting a label: admission answers, and nothing is stored.
+    pub async fn try_label(&self, address: &Address, key: &str, value: &str, action: &str) -> Result<Reply, ApiError> {
+        let (url, patch) = (format!("{}?dryRun=All", address.url()), json!({"metadata": {"labels": {key: value}}}));
+        self.send(Method::PATCH, &url, Some(("application/merge-patch+json", &patch)), action).await
+    }
+
     /// Deletes an object or a collection. What is already gone is no error.
     pub async fn delete(&self, address: &Address, query: &str) -> Result<(), ApiError> {
         let url = format!("{}?{query}", address.url());

@@ -1,8 +1,5 @@
 //! Whether the API server runs its own Pod Security Admission.
 
-use hyper::Method;
-use serde_json::json;
-
 use super::{ApiError, Cluster, ResourceType};
 use crate::model::kind::Kind;
 use crate::model::namespace::LABEL_PREFIX;
@@ -10,10 +7,8 @@ use crate::model::namespace::LABEL_PREFIX;
 impl Cluster {
     /// A dry run of an invalid label on `namespace`, which the plugin refuses. Any other refusal says nothing.
     pub async fn has_built_in_admission(&self, namespace: &str) -> Result<Option<bool>, ApiError> {
-        let url = format!("{}?dryRun=All", ResourceType::of(Kind::Namespace).at("", namespace).url());
-        let patch = json!({"metadata": {"labels": {format!("{LABEL_PREFIX}audit"): "kubectl-safeguards-probe"}}});
-        match self.send(Method::PATCH, &url, Some(("application/merge-patch+json", &patch)), "probe Pod Security").await
-        {
+        let (address, label) = (ResourceType::of(Kind::Namespace).at("", namespace), format!("{LABEL_PREFIX}audit"));
+        match self.try_label(&address, &label, "kubectl-safeguards-probe", "probe Pod Security").await {
             Ok(_) => Ok(Some(false)),
             Err(ApiError::Refused { code: 422, message, .. }) if !message.contains("admission webhook") => {
                 Ok(Some(true))

@@ -3,9 +3,6 @@
 //! It is a server-side dry run that puts a label on the configuration. Each registration has an entry for that label
 //! alone, and the webhook answers both with a warning.
 
-use hyper::Method;
-use serde_json::json;
-
 use super::{ApiError, Cluster, Settings, Tolerate};
 
 pub const LABEL: &str = "kubectl-safeguards.dev/canary";
@@ -30,10 +27,7 @@ pub fn answer(phase: &str, generation: i64) -> String {
 }
 
 pub async fn ask(cluster: &Cluster) -> Result<Canary, ApiError> {
-    let url = format!("{}?dryRun=All", Settings::address().url());
-    let patch = json!({"metadata": {"labels": {LABEL: "true"}}});
-    let sent =
-        cluster.send(Method::PATCH, &url, Some(("application/merge-patch+json", &patch)), "send the canary").await;
+    let sent = cluster.try_label(&Settings::address(), LABEL, "true", "send the canary").await;
     let Some(reply) = sent.tolerate(&[ApiError::FORBIDDEN])? else { return Ok(Canary::NotPermitted) };
     let parse = |warning: &String| {
         let mut words = warning.split_once(PREFIX)?.1.trim_end_matches('"').split_whitespace();
