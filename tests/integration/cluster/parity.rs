@@ -10,7 +10,7 @@ use crate::support::{Folder, Run, data, sh};
 
 pub const PLAIN: [&str; 5] = [
     "aks-store-demo/aks-store-all-in-one.yaml",
-    "aks-store-demo/kustomize/base/*-*.yaml",
+    "aks-store-demo/kustomize/base/[!k]*.yaml",
     "online-boutique/kubernetes-manifests.yaml",
     "ingress-nginx/deploy.yaml",
     "kube-prometheus/*.yaml",
@@ -26,6 +26,11 @@ pub fn built_in_objects(root: &std::path::Path, files: &str) -> Vec<Value> {
     let objects =
         read.objects().into_iter().filter(|object| !object["apiVersion"].as_str().unwrap().contains("coreos.com"));
     objects.map(|object| object.with(json!({"metadata": {"namespace": null}}))).collect()
+}
+
+/// The API server copies a Job's new UID into its selector and labels.
+fn without_uid(object: Value) -> Value {
+    serde_json::from_str(&object.to_string().replace(object["metadata"]["uid"].as_str().unwrap(), "uid")).unwrap()
 }
 
 fn rules_in(text: &str) -> BTreeSet<String> {
@@ -80,7 +85,7 @@ fn dry_run_and_the_cluster_agree_on_real_manifests() {
                     (result["verdict"].as_str().unwrap().to_owned(), rules_of(&result).into_iter().collect());
                 assert_eq!(observed(&sent), predicted, "{name} with {flags}");
                 verdicts.insert(predicted.0);
-                if sent.code == 0 && object["kind"] != "Job" && !is_service {
+                if sent.code == 0 && !is_service {
                     let mut patched = object.clone();
                     json_patch::patch(
                         &mut patched,
@@ -88,6 +93,7 @@ fn dry_run_and_the_cluster_agree_on_real_manifests() {
                     )
                     .unwrap();
                     let (ours, theirs) = (excluded.try_create(&patched).silent().json(), sent.json());
+                    let (ours, theirs) = (without_uid(ours), without_uid(theirs));
                     assert_eq!(
                         (&ours["spec"], &ours["metadata"]["annotations"]),
                         (&theirs["spec"], &theirs["metadata"]["annotations"]),
