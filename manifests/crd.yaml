@@ -167,6 +167,25 @@ spec:
                         usernames: &names {type: array, items: {type: string}}
                         runtimeClasses: *names
                         namespaces: *names
+                allowedModules:
+                  description: Prefixes or globs of the modules that namespaced groups may load. Default ghcr.io/kubewarden/.
+                  type: array
+                  items: {type: string, minLength: 1}
+                registries:
+                  description: How policy groups reach private and mirrored registries.
+                  type: array
+                  items:
+                    type: object
+                    required: [host]
+                    properties:
+                      host: {description: As images name it., type: string}
+                      mirror: {description: "A host, perhaps with a path, to ask in its place.", type: string}
+                      insecure: {description: "Take any certificate, or plain HTTP.", type: boolean}
+                      ca: {description: "A certificate authority, in PEM.", type: string}
+                      secret: {description: A docker-registry Secret in safeguards-system., type: string}
+                sigstoreTrustRoot:
+                  description: The text of a trusted_root.json, for keyless signatures. Default Sigstore's public one.
+                  type: string
                 failurePolicy:
                   description: Fail refuses requests while the webhook is down, except for Nodes and at Warn.
                   type: string
@@ -181,6 +200,10 @@ spec:
                 builtInPodSecurity:
                   description: Whether the API server enforces Pod Security labels itself. If not, the webhook does.
                   type: boolean
+                policyGroups:
+                  description: Whose the CRDs of policy groups are. The webhook serves groups only if they are Ours.
+                  type: string
+                  enum: [Ours, Foreign, Absent]
                 lastValidSpec:
                   description: What stays in force while spec is invalid.
                   type: object

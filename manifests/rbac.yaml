@@ -30,10 +30,21 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  - apiGroups: [policies.kubewarden.io]
+    resources: [clusteradmissionpolicygroups, admissionpolicygroups]
+    verbs: [list, watch]
+  - apiGroups: [policies.kubewarden.io]
+    resources: [clusteradmissionpolicygroups/status, admissionpolicygroups/status]
+    verbs: [update]
+  # To see whether the groups are Kubewarden's own.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clusteradmissionpolicygroups.policies.kubewarden.io, admissionpolicygroups.policies.kubewarden.io]
+    verbs: [get, list, watch]
   # resourceNames also limits creation, because the server creates by server-side apply.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [kubectl-safeguards]
+    resourceNames: [kubectl-safeguards, kubectl-safeguards-groups]
     verbs: [get, list, watch, create, patch, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -41,6 +52,23 @@ kind: ClusterRoleBinding
 metadata:
   name: kubectl-safeguards
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-safeguards}
+subjects:
+  - {kind: ServiceAccount, name: safeguards, namespace: safeguards-system}
+---
+# What policy groups' members may read. An administrator adds to it with a ClusterRole that has this label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubectl-safeguards-context
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {kubectl-safeguards.dev/aggregate-to-context: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubectl-safeguards-context
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-safeguards-context}
 subjects:
   - {kind: ServiceAccount, name: safeguards, namespace: safeguards-system}
 ---
@@ -55,6 +83,9 @@ rules:
   - apiGroups: [kubectl-safeguards.dev]
     resources: [deploymentsafeguards]
     verbs: [get, list, watch]
+  - apiGroups: [policies.kubewarden.io]
+    resources: [clusteradmissionpolicygroups, admissionpolicygroups]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -62,13 +93,14 @@ metadata:
   name: safeguards
   namespace: safeguards-system
 rules:
+  # Reading is for the registries' credentials.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
+    verbs: [get, create]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [safeguards-tls]
-    verbs: [get, list, watch, update]
+    verbs: [list, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

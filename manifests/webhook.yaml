@@ -70,6 +70,11 @@ spec:
           image: set-when-installing:0
           # A private GKE control plane reaches only ports 443 and 10250.
           args: [serve, --listen=:10250, --metrics-listen=:8080]
+          env:
+            # WebAssembly modules get a share of it.
+            - name: SAFEGUARDS_MEMORY_MIB
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: 1Mi}
           ports:
             - {name: webhook, containerPort: 10250}
             - {name: metrics, containerPort: 8080}

@@ -6,6 +6,8 @@ pub mod config;
 pub mod controller;
 pub mod engine;
 pub mod fix;
+pub mod groups;
+pub mod host;
 pub mod install;
 pub mod model;
 pub mod mutators;
@@ -17,6 +19,7 @@ pub mod scan;
 pub mod source;
 #[cfg(test)]
 mod testing;
+pub mod wasm;
 pub mod webhook;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

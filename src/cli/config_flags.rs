@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::cluster::{items, text};
 use crate::config::{ALWAYS_EXCLUDED, FailurePolicy, Fields, Level, Mode, PssLevel, PssVersion, RuleLevel};
 use crate::model::rule::Rule;
-use crate::source::{ADMISSION_FIELD, read_admission_configuration, read_configuration};
+use crate::source::{ADMISSION_FIELD, read_admission_configuration, read_configuration, read_trust_root};
 
 const EXCLUDED: &str = "excludedNamespaces";
 pub const SYSTEM_EXCLUDED: &str = "systemExcludedNamespaces";
@@ -56,6 +56,9 @@ pub struct ConfigFlags {
     /// Defaults and exemptions for Pod Security Admission, as a PodSecurityConfiguration. "" removes them
     #[arg(long, value_name = "FILE")]
     pod_security_config: Option<std::ffi::OsString>,
+    /// A Sigstore trusted_root.json, for policy groups' keyless signatures. "" goes back to the public one
+    #[arg(long, value_name = "FILE")]
+    trust_root: Option<std::ffi::OsString>,
     /// A DeploymentSafeguards file. Flags override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -108,6 +111,10 @@ impl ConfigFlags {
         if let Some(file) = &self.pod_security_config {
             let settings = if file.is_empty() { Value::Null } else { read_admission_configuration(file.as_ref())? };
             self.from_file.insert(ADMISSION_FIELD.into(), settings);
+        }
+        if let Some(file) = &self.trust_root {
+            let root = if file.is_empty() { Value::Null } else { read_trust_root(file.as_ref())?.into() };
+            self.from_file.insert("sigstoreTrustRoot".into(), root);
         }
         Ok(self)
     }

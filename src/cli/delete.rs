@@ -5,14 +5,20 @@ use anyhow::ensure;
 use super::target::{Pace, Target};
 use super::terminal::{self, Steps};
 use super::{Exit, prompt};
-use crate::install::{Installer, leftovers, preflight};
+use crate::install::{Installer, groups, leftovers, preflight};
+use crate::model::text::counted;
 
 /// Remove the webhook, and everything else that `create` made
+///
+/// Policy groups are no longer enforced, but are kept with their CRDs unless --purge is given.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl safeguards delete
   kubectl safeguards delete --context staging --yes")]
 pub struct Delete {
+    /// Delete the policy groups and their CRDs too
+    #[arg(long)]
+    purge: bool,
     #[command(flatten)]
     pace: Pace,
     #[command(flatten)]
@@ -23,22 +29,34 @@ impl Delete {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let cluster = self.target.connect_aloud().await?;
         preflight::for_removal(&cluster).await?;
-        if leftovers(&cluster).await?.is_empty() {
+        if leftovers(&cluster, self.purge).await?.is_empty() {
             terminal::print(&format!(
                 "Safeguards are not installed in {}; there is nothing to delete.",
                 cluster.context
             ))?;
             return Ok(Exit::Success);
         }
+        let count = groups(&cluster).await?.len();
+        let their_groups = counted(count, "policy group");
         if !self.pace.yes {
             ensure!(self.pace.may_ask(), "there is no terminal to confirm on. Pass --yes to delete the safeguards");
-            if !prompt::confirm(&format!("Delete the safeguards and their configuration from {}?", cluster.context))? {
+            let rest = if self.purge && count > 0 {
+                format!(", their configuration and {their_groups}")
+            } else {
+                " and their configuration".into()
+            };
+            if !prompt::confirm(&format!("Delete the safeguards{rest} from {}?", cluster.context))? {
                 terminal::say("Nothing was changed.");
                 return Ok(Exit::Denied);
             }
         }
-        Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.pace.timeout() }.remove().await?;
+        Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.pace.timeout() }
+            .remove(self.purge)
+            .await?;
         terminal::print(&format!("Deleted the safeguards from {}.", cluster.context))?;
+        if count > 0 && !self.purge {
+            terminal::note(&format!("kept {their_groups}, which nothing enforces now; `delete --purge` removes them"));
+        }
         Ok(Exit::Success)
     }
 }

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::{Exit, terminal};
 use crate::cluster::Settings;
 use crate::config::{self, Level, RuleLevel, Spec};
+use crate::groups::Group;
+use crate::install::group_health::GroupState;
 use crate::install::health::{Check, Condition, Provisioning};
 use crate::model::text::counted;
 use crate::report::plain_table;
@@ -92,6 +94,8 @@ pub fn as_table(spec: &Spec, provisioning: Provisioning) -> String {
         ),
         ("Existing violations", if spec.allow_existing_violations { "allowed" } else { "" }.into()),
         ("Custom kinds", or(&kinds, "")),
+        ("Tenants' modules", spec.allowed_modules.as_ref().map(|modules| or(modules, "none")).unwrap_or_default()),
+        ("Registries", or(&spec.registries.iter().map(|it| it.host.clone()).collect::<Vec<String>>(), "")),
         ("Failure policy", format!("{:?}", spec.failure_policy)),
         ("State", format!("{provisioning:?}")),
     ];
@@ -115,10 +119,19 @@ pub fn checks_table(checks: &[Check]) -> String {
     plain_table(["CHECK", "STATUS", "DETAIL"], checks.iter().map(row))
 }
 
+pub fn groups_table(groups: &[GroupState]) -> String {
+    let names: Vec<String> = groups.iter().map(|group| Group::key_of(&group.namespace, &group.name)).collect();
+    let margin = names.iter().map(String::len).max().unwrap_or_default().clamp(12, 24) + 23;
+    let row = |(group, name): (&GroupState, String)| {
+        [name, group.mode.clone(), group.status.into(), wrap(&group.message, margin)]
+    };
+    plain_table(["POLICY GROUP", "MODE", "STATUS", "DETAIL"], groups.iter().zip(names).map(row))
+}
+
 /// Only for a terminal, so that a script can still search each line.
 fn wrap(text: &str, margin: usize) -> String {
     if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        crate::model::text::wrap(text, terminal::width() - margin)
+        crate::model::text::wrap(text, terminal::width().saturating_sub(margin).max(20))
     } else {
         text.into()
     }

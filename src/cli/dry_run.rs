@@ -3,23 +3,27 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use std::sync::OnceLock;
+
+use anyhow::{bail, ensure};
 
 use super::config_flags::ConfigFlags;
-use super::{Exit, block_on, suggest, terminal};
+use super::{Exit, block_on, modules, suggest, terminal};
 use crate::cluster::{Cluster, ConnectionOptions, Settings};
 use crate::config::{Fields, Policy};
 use crate::engine::Context;
 use crate::fix::{self, Rewrite};
+use crate::groups::is_group;
 use crate::model::facts::Facts;
 use crate::model::object::Object;
 use crate::model::text::printable;
 use crate::report::{Format, ObjectResult, Report, TextOptions};
 use crate::scan::files::FileScan;
-use crate::scan::live::LiveScan;
+use crate::scan::groups::{Groups, Setting};
+use crate::scan::live::{LiveScan, Question};
 use crate::scan::suggestion::Suggestions;
 use crate::scan::{Selector, StoredObjects};
-use crate::source::{HelmChart, Inputs, Remark, parse_all};
+use crate::source::{Document, HelmChart, Inputs, Remark, parse_all};
 
 /// Check files or live objects, and show what the cluster would do with them
 ///
@@ -53,7 +57,10 @@ pub struct DryRun {
     /// A value for --helm; can be repeated
     #[arg(long, value_name = "KEY=VALUE", requires = "helm")]
     set: Vec<String>,
-    /// Judge the files with the cluster's configuration, Services, LimitRanges and stored objects
+    /// Policy groups to judge by, beside those among the inputs: a file or a folder. Can be repeated
+    #[arg(long, value_name = "PATH")]
+    policies: Vec<PathBuf>,
+    /// Judge the files with the cluster's configuration, policy groups, Services, LimitRanges and stored objects
     #[arg(long)]
     from_cluster: bool,
     /// Judge live objects as if they were submitted anew
@@ -95,6 +102,9 @@ pub struct DryRun {
     config: ConfigFlags,
     #[command(flatten)]
     connection: ConnectionOptions,
+    /// Read once, since they may be pipes.
+    #[arg(skip)]
+    policy_files: OnceLock<Inputs>,
 }
 
 impl DryRun {
@@ -155,12 +165,13 @@ impl DryRun {
         let namespace =
             if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(cluster.default_namespace()) };
         let selector = Selector { namespace, labels: self.selector.as_deref().unwrap_or_default(), objects };
+        let groups = self.groups(&policy, Some(&cluster), None, cluster.default_namespace()).await?;
         let scan = LiveScan {
             cluster: &cluster,
             policy: &policy,
+            groups: Some(&groups).filter(|_| !self.suggest_pss),
             selector,
-            wants_manifests: self.output == Format::Manifests,
-            wants_diffs: self.diff,
+            question: Question::Submitted { wants_manifests: self.output == Format::Manifests, wants_diffs: self.diff },
             starts_standing_in: false,
         };
         let counter = terminal::counter("Reading the cluster");
@@ -170,7 +181,7 @@ impl DryRun {
                 suggestions.add(object, &result.namespace, format!("{} {}", result.kind, result.name), context);
             }
         };
-        let report = scan.run(&|count| counter.inc(count as u64), &mut suggest).await?;
+        let report = scan.run(&|read, _| counter.inc(read as u64), &mut suggest).await?;
         drop(counter);
         if self.suggest_pss {
             suggest::print(&suggestions, &report.errors, policy.spec.pod_security_standards_version, self.output)
@@ -218,6 +229,29 @@ impl DryRun {
         self.present(report)
     }
 
+    /// The cluster's, those of --policies, and those among the files.
+    async fn groups(
+        &self,
+        policy: &Policy,
+        cluster: Option<&Cluster>,
+        files: Option<&[Document<'_, '_>]>,
+        namespace: &str,
+    ) -> anyhow::Result<Groups> {
+        let (named, mut arenas) = (self.policy_files.get_or_init(|| Inputs::read(&self.policies)), Vec::new());
+        let parsed = parse_all(&named.sources, &mut arenas, &|_| {});
+        let mut nodes = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node);
+        let has_group =
+            self.policies.is_empty() || nodes.any(|node| is_group(node.str("apiVersion"), node.str("kind")));
+        let advice = "--policies takes ClusterAdmissionPolicyGroup and AdmissionPolicyGroup resources";
+        if let Some(error) = named.errors.iter().chain(&parsed.errors).next() {
+            bail!("{error}{}", if has_group { String::new() } else { format!("\n{advice}") });
+        }
+        ensure!(has_group, "no policy group was found: {advice}");
+        let modules = &modules::for_command()?;
+        let setting = Setting { policy, cluster, modules, has_files: files.is_some(), is_audit: false };
+        Ok(Groups::gather(setting, &[&parsed.documents, files.unwrap_or_default()], namespace).await?)
+    }
+
     async fn judge<'s>(
         &self,
         inputs: &'s Inputs,
@@ -231,13 +265,16 @@ impl DryRun {
         parsed.errors.extend_from_slice(&inputs.errors);
         parsed.notes.extend_from_slice(&inputs.notes);
         parsed.skipped += inputs.skipped;
+        let groups = &self.groups(policy, cluster, Some(&parsed.documents), namespace).await?;
         let manifests = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node);
         let (stored, facts) = match cluster {
-            Some(cluster) => StoredObjects::fetch(cluster, policy, manifests, namespace).await?,
+            Some(cluster) => {
+                StoredObjects::fetch(cluster, policy, groups, manifests, namespace, &mut parsed.errors).await?
+            }
             None => (StoredObjects::default(), Facts::default()),
         };
         let (wants_manifests, wants_rewrites) = (self.output == Format::Manifests, self.diff || self.fix);
-        Ok(FileScan { policy, default_namespace: namespace, stored: &stored, wants_manifests, wants_rewrites }
+        Ok(FileScan { policy, default_namespace: namespace, stored: &stored, groups, wants_manifests, wants_rewrites }
             .run(parsed, facts))
     }
 

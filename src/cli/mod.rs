@@ -10,6 +10,7 @@ mod explain;
 mod hosting_flags;
 mod image;
 mod list;
+mod modules;
 mod preview;
 mod prompt;
 mod render;
@@ -55,7 +56,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    DryRun(dry_run::DryRun),
+    DryRun(Box<dry_run::DryRun>),
     Create(create::Create),
     Update(update::Update),
     Show(show::Show),
@@ -97,8 +98,9 @@ pub fn run() -> ExitCode {
 
 /// Starts tokio, for the commands that need it. Ctrl-C ends the work in an orderly way.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    install_crypto();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    crate::cluster::install_crypto();
+    // A worker of its own keeps the connections going while `work` is busy judging.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let outcome = runtime.block_on(async {
         tokio::select! {
             biased;
@@ -108,10 +110,6 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     });
     runtime.shutdown_background();
     outcome
-}
-
-fn install_crypto() {
-    _ = std::sync::Arc::unwrap_or_clone(crate::cluster::crypto_provider()).install_default();
 }
 
 #[cfg(test)]

@@ -201,7 +201,12 @@ fn describe_namespace(impact: &Impact, limit: usize) -> Vec<String> {
         let name = format!("{} {}", result.kind, result.name);
         for action in [Action::Deny, Action::Warn] {
             let rules = join(
-                result.findings.iter().filter(|finding| finding.action == action).map(|finding| finding.rule).collect(),
+                result
+                    .findings
+                    .iter()
+                    .filter(|finding| finding.action == action)
+                    .filter_map(|finding| finding.rule.built_in())
+                    .collect(),
             );
             lines.extend((!rules.is_empty()).then(|| format!("{:9} {name}: {rules}", action.participle())));
         }

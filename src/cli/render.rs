@@ -5,7 +5,7 @@ use super::hosting_flags::HostingFlags;
 use super::{Exit, terminal};
 use crate::cluster::Settings;
 use crate::config::{Fields, Policy};
-use crate::install::{Hosting, ImageOptions, crds, installation};
+use crate::install::{Hosting, ImageOptions, installation, version_in_tag};
 use crate::source::yaml;
 
 /// Print the installation as YAML, for GitOps. Contacts no cluster
@@ -19,6 +19,9 @@ pub struct Render {
     /// Print only the CRDs, which must be applied first
     #[arg(long)]
     crds: bool,
+    /// Leave out the policy groups' CRDs and role, for a cluster that runs Kubewarden
+    #[arg(long)]
+    without_groups: bool,
     /// The webhook's image; `kubectl safeguards image --push` makes one
     #[arg(long, value_name = "REF", required_unless_present = "crds", value_parser = ImageOptions::parse_reference)]
     image: Option<String>,
@@ -30,17 +33,19 @@ pub struct Render {
 
 impl Render {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        let objects: Vec<serde_json::Value> = match self.image.filter(|_| !self.crds) {
-            None => crds()?.into_iter().map(|manifest| manifest.object).collect(),
-            Some(image) => {
-                let fields = self.config.load()?.apply(&Fields::from_iter([("level".into(), "Warn".into())]))?;
-                Policy::from_fields(&fields)?;
-                let manifests = installation(&self.hosting.apply(Hosting { image, ..Hosting::default() }))?;
-                // One owner for each object, or a GitOps tool would report the two applications as in conflict.
-                let rest = manifests.into_iter().filter(|manifest| !manifest.is("CustomResourceDefinition"));
-                rest.map(|manifest| manifest.object).chain([Settings::manifest(&fields)]).collect()
-            }
-        };
+        let mut hosting = self.hosting.apply(Hosting { image: self.image.unwrap_or_default(), ..Hosting::default() });
+        hosting.version = version_in_tag(&hosting.image).into();
+        let mut manifests = installation(&hosting)?;
+        // One owner for each object, or a GitOps tool would report the two applications as in conflict.
+        manifests.retain(|it| {
+            it.is("CustomResourceDefinition") == self.crds && !(self.without_groups && it.is_for_groups())
+        });
+        let mut objects: Vec<serde_json::Value> = manifests.into_iter().map(|manifest| manifest.object).collect();
+        if !self.crds {
+            let fields = self.config.load()?.apply(&Fields::from_iter([("level".into(), "Warn".into())]))?;
+            Policy::from_fields(&fields)?;
+            objects.push(Settings::manifest(&fields));
+        }
         terminal::print(&objects.iter().map(yaml::to_string).collect::<anyhow::Result<Vec<String>>>()?.join("---\n"))?;
         Ok(Exit::Success)
     }

@@ -7,11 +7,13 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::net::TcpListener;
 
-use super::Exit;
 use super::config_flags::ConfigFlags;
+use super::{Exit, modules};
 use crate::cluster::ConnectionOptions;
 use crate::config::{Fields, Policy};
 use crate::controller::{self, certificate};
+use crate::source::read_policies;
+use crate::webhook::groups::traces;
 use crate::webhook::{self, Listeners, State, log};
 
 /// How long a terminating Pod goes on serving.
@@ -42,12 +44,15 @@ pub struct Serve {
     /// Its key, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Kubewarden's policies.yml, or policy group resources. Each is served at /validate/NAME
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    policies: Option<PathBuf>,
     /// In a cluster: how long each certificate lasts. It is renewed with a third of that left
     #[arg(long, value_name = "SECONDS", default_value_t = 365 * 24 * 3600)]
     #[arg(value_parser = clap::value_parser!(u32).range(15..))]
     certificate_lifetime: u32,
     /// error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "SAFEGUARDS_LOG_LEVEL")]
     log_level: tracing::Level,
     #[command(flatten)]
     config: ConfigFlags,
@@ -57,8 +62,9 @@ pub struct Serve {
 
 impl Serve {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        super::install_crypto();
+        crate::cluster::install_crypto();
         log::start(self.log_level);
+        traces::start().context("cannot export traces as the OTEL_ variables say")?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let mut runtime = if threads == 1 {
             tokio::runtime::Builder::new_current_thread()
@@ -66,6 +72,7 @@ impl Serve {
             tokio::runtime::Builder::new_multi_thread()
         };
         let outcome = runtime.worker_threads(threads).enable_all().build()?.block_on(self.serve());
+        traces::stop();
         log::flush();
         outcome.map(|()| Exit::Success)
     }
@@ -76,7 +83,16 @@ impl Serve {
             Some((certificate, key)) => {
                 let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
                 state.certificate.store(Some(certificate::load(&read(certificate)?, &read(key)?)?));
-                state.load(Some(Policy::from_fields(&self.config.load()?.apply(&Fields::new())?)?), 0);
+                let policy = Policy::from_fields(&self.config.clone().load()?.apply(&Fields::new())?)?;
+                if let Some(path) = &self.policies {
+                    let groups = read_policies(path, &policy)?;
+                    let reads_objects = groups.iter().flat_map(|group| &group.members).any(|it| !it.grants.is_empty());
+                    let advice = "a policy has contextAwareResources, which takes a cluster to read from";
+                    let cluster =
+                        if reads_objects { Some(self.connection.connect().await.context(advice)?) } else { None };
+                    controller::load_once(groups, &policy, cluster, &state, modules::limits()?).await?;
+                }
+                state.load(Some(policy), 0);
                 _ = state.ready.set(());
                 None
             }
@@ -94,7 +110,7 @@ impl Serve {
         let lifetime = Duration::from_secs(self.certificate_lifetime.into());
         tokio::select! {
             stopped = webhook::serve(state.clone(), listeners, LINGER) => stopped,
-            () = controller::run(cluster, state, lifetime) => anyhow::bail!("the controller ended"),
+            () = controller::run(cluster, state, lifetime, modules::limits()?) => anyhow::bail!("the controller ended"),
         }
     }
 }

@@ -28,8 +28,12 @@ impl Show {
         let (health, spec) = (Health::check(&cluster, &settings).await?, describe::spec_in_force(&settings));
         let mut data = describe::as_data(&spec, health.provisioning);
         data["health"] = serde_json::json!(health.checks);
+        data["policyGroups"] = serde_json::json!(health.groups);
         let table = || {
-            format!("{}\n\n{}", describe::as_table(&spec, health.provisioning), describe::checks_table(&health.checks))
+            let mut tables =
+                vec![describe::as_table(&spec, health.provisioning), describe::checks_table(&health.checks)];
+            tables.extend((!health.groups.is_empty()).then(|| describe::groups_table(&health.groups)));
+            tables.join("\n\n")
         };
         self.output.print(&data, table)?;
         Ok(if health.faults().next().is_some() { Exit::Error } else { Exit::Success })

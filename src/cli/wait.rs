@@ -70,7 +70,7 @@ impl Wait {
     /// What stands between now and the goal.
     async fn obstacle(&self, cluster: &Cluster) -> anyhow::Result<Option<String>> {
         if self.goal.deleted {
-            return Ok(leftovers(cluster).await?.first().map(|left| format!("{} is still there", left.address)));
+            return Ok(leftovers(cluster, false).await?.first().map(|left| format!("{} is still there", left.address)));
         }
         let Some(settings) = Settings::read(cluster).await? else {
             return Ok(Some("safeguards are not installed".into()));

@@ -162,6 +162,11 @@ impl Cluster {
         self.json(Method::PUT, &url, Some(("application/json", object)), &format!("update {address}")).await
     }
 
+    pub async fn try_replace(&self, address: &Address, object: &Value) -> Result<(), ApiError> {
+        let (url, body) = (format!("{}?dryRun=All", address.url()), Some(("application/json", object)));
+        self.send(Method::PUT, &url, body, &format!("update {address}")).await.map(drop)
+    }
+
     /// Server-side apply.
     pub async fn apply(&self, address: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
         let url = format!(

@@ -9,6 +9,10 @@ use crate::model::kind::{BUILT_IN, BuiltIn, Kind, group_of};
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
+pub(super) fn segment(text: &str) -> impl fmt::Display {
+    utf8_percent_encode(text, IN_SEGMENT)
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceType {
     pub api_version: Cow<'static, str>,
@@ -20,7 +24,7 @@ pub mod types {
     use std::borrow::Cow::Borrowed;
 
     use super::ResourceType;
-    use crate::config;
+    use crate::{config, groups};
 
     pub const fn named(api_version: &'static str, kind: &'static str, plural: &'static str) -> ResourceType {
         ResourceType { api_version: Borrowed(api_version), kind: Borrowed(kind), plural: Borrowed(plural) }
@@ -33,10 +37,17 @@ pub mod types {
         named(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
     pub const VALIDATING: ResourceType =
         named(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+    pub const CLUSTER_GROUP: ResourceType = named(groups::API_VERSION, groups::CLUSTER_KIND, groups::CLUSTER_RESOURCE);
+    pub const NAMESPACED_GROUP: ResourceType =
+        named(groups::API_VERSION, groups::NAMESPACED_KIND, groups::NAMESPACED_RESOURCE);
+    pub const GROUPS: [ResourceType; 2] = [CLUSTER_GROUP, NAMESPACED_GROUP];
+    pub const DEFINITION: ResourceType =
+        named("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
     pub const SECRET: ResourceType = named("v1", "Secret", "secrets");
     pub const CONFIG_MAP: ResourceType = named("v1", "ConfigMap", "configmaps");
     pub const EVENT: ResourceType = named("v1", "Event", "events");
     pub const AUTOSCALER: ResourceType = named("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+    pub const SELF_REVIEW: ResourceType = named("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews");
     pub const ACCESS_REVIEW: ResourceType =
         named("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
 }
@@ -55,6 +66,11 @@ impl ResourceType {
 
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
+    }
+
+    /// In any version.
+    pub fn is(&self, api_version: &str, kind: &str) -> bool {
+        self.kind == kind && self.group() == group_of(api_version)
     }
 
     /// `namespace` is "" for a cluster-scoped type, and `name` is "" for the collection.
@@ -78,10 +94,7 @@ impl Address {
         let scope = if self.namespace.is_empty() { "" } else { "namespaces" };
         let rest = [scope, &self.namespace, &self.resource.plural, &self.name, self.subresource];
         let segments = [root].into_iter().chain(self.resource.api_version.split('/')).chain(rest);
-        segments
-            .filter(|segment| !segment.is_empty())
-            .map(|segment| format!("/{}", utf8_percent_encode(segment, IN_SEGMENT)))
-            .collect()
+        segments.filter(|part| !part.is_empty()).map(|part| format!("/{}", segment(part))).collect()
     }
 
     pub fn collection(&self) -> Self {

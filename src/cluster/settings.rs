@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Address, ApiError, Cluster, text, types};
+use super::{Address, ApiError, Cluster, GroupDefinitions, text, types};
 use crate::config::{self, ConfigError, Fields, Policy};
 
 /// Marks a `create` or a `delete` that has not finished, so that running either again takes over.
@@ -32,7 +32,13 @@ impl Settings {
     }
 
     pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
-        Ok(cluster.get(&Self::address()).await?.map(Self))
+        match cluster.get(&Self::address()).await {
+            // Permissions are checked first, so to most users a type that does not exist is forbidden.
+            Err(error) if error.is(ApiError::FORBIDDEN) && cluster.served(config::API_VERSION).await?.is_empty() => {
+                Ok(None)
+            }
+            found => Ok(found?.map(Self)),
+        }
     }
 
     pub async fn require(cluster: &Cluster) -> anyhow::Result<Self> {
@@ -67,6 +73,11 @@ impl Settings {
         self.0["status"]["builtInPodSecurity"] != false
     }
 
+    /// As the webhook last found them.
+    pub fn group_definitions(&self) -> Option<GroupDefinitions> {
+        serde_json::from_value(self.0["status"]["policyGroups"].clone()).ok()
+    }
+
     pub fn admission_caveats(&self) -> Vec<String> {
         let settings = self.policy_in_force().and_then(|policy| policy.spec.pod_security_admission);
         settings.map(|settings| settings.caveats(self.is_built_in_admission_on())).unwrap_or_default()
@@ -76,21 +87,23 @@ impl Settings {
         Policy::from_fields(&self.fields()).err()
     }
 
-    /// The spec or, while that is invalid, the last valid one. The two ways out of an outage hold either way.
+    /// The spec or, while that is invalid, the last valid one.
     pub fn fields_in_force(&self) -> Option<Fields> {
-        if self.error().is_none() {
-            return Some(self.fields());
-        }
+        if self.error().is_none() { Some(self.fields()) } else { self.last_valid_fields() }
+    }
+
+    pub fn policy_in_force(&self) -> Option<Policy> {
+        Policy::from_fields(&self.fields()).ok().or_else(|| Policy::from_fields(&self.last_valid_fields()?).ok())
+    }
+
+    /// The two ways out of an outage work even from a spec that is invalid.
+    fn last_valid_fields(&self) -> Option<Fields> {
         let mut fields = self.0["status"]["lastValidSpec"].as_object()?.clone();
         fields.insert("suspended".into(), self.is_suspended().into());
         if self.0["spec"]["level"] == "Warn" {
             fields.insert("level".into(), "Warn".into());
         }
         Some(fields)
-    }
-
-    pub fn policy_in_force(&self) -> Option<Policy> {
-        Policy::from_fields(&self.fields_in_force()?).ok()
     }
 
     /// Replaces the spec, unless somebody else has changed the resource since it was read.

@@ -6,15 +6,17 @@ use globset::{GlobBuilder, GlobSet};
 
 use crate::model::image::{DOCKER_HUB, ImageRef};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ImagePatterns {
+    /// The registries that the patterns name, which may be globs.
+    registries: Vec<String>,
     prefixes: HashSet<String>,
     globs: GlobSet,
 }
 
 impl ImagePatterns {
     pub fn new<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Result<Self, String> {
-        let (mut prefixes, mut globs) = (HashSet::new(), GlobSet::builder());
+        let (mut prefixes, mut globs, mut registries) = (HashSet::new(), GlobSet::builder(), Vec::new());
         for written in patterns {
             if written.is_empty() || written.contains("://") || written.contains(['^', '$', '\\', '+', '(', '|', ' ']) {
                 return Err(format!(
@@ -23,6 +25,7 @@ impl ImagePatterns {
                 ));
             }
             for pattern in readings(written) {
+                registries.extend(pattern.split('/').next().map(String::from));
                 let is_glob = |text: &str| text.contains(['*', '?', '[', '{']);
                 match pattern.strip_suffix("/*").filter(|parent| !is_glob(parent)) {
                     Some(parent) => _ = prefixes.insert(format!("{parent}/")),
@@ -34,11 +37,15 @@ impl ImagePatterns {
                 }
             }
         }
-        Ok(Self { prefixes, globs: globs.build().map_err(|error| error.to_string())? })
+        Ok(Self { registries, prefixes, globs: globs.build().map_err(|error| error.to_string())? })
     }
 
     pub fn is_empty(&self) -> bool {
         self.prefixes.is_empty() && self.globs.is_empty()
+    }
+
+    pub fn names_registry(&self, registry: &str) -> bool {
+        self.registries.iter().any(|pattern| wildmatch::WildMatch::new_case_insensitive(pattern).matches(registry))
     }
 
     pub fn matches(&self, image: &str) -> bool {

@@ -6,16 +6,19 @@ mod image_patterns;
 mod levels;
 mod name_patterns;
 mod policy;
+mod registries;
 mod sender;
 mod spec;
 mod strictness;
 
 pub use exemption::{Exemption, Expiry, Target};
+pub use image_patterns::ImagePatterns;
 pub use levels::{FailurePolicy, Level, Mode, PssLevel, PssVersion, RuleLevel};
 pub use name_patterns::is_glob;
 pub use policy::Policy;
+pub use registries::Registry;
 pub use sender::Sender;
-pub use spec::{ConfigError, Fields, Spec};
+pub use spec::{ConfigError, Fields, Spec, drop_nulls};
 
 pub const GROUP: &str = "kubectl-safeguards.dev";
 pub const API_VERSION: &str = "kubectl-safeguards.dev/v1";

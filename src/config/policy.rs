@@ -15,6 +15,8 @@ use crate::model::rule::Rule;
 const DEFAULTS: [Quantity; 2] = [Quantity::millis(500), Quantity::mebibytes(2048)];
 const MINIMUMS: [Quantity; 2] = [Quantity::millis(100), Quantity::mebibytes(100)];
 
+const DEFAULT_MODULES: &str = "ghcr.io/kubewarden/";
+
 #[derive(Debug)]
 pub struct Policy {
     pub spec: Spec,
@@ -24,6 +26,8 @@ pub struct Policy {
     /// The configured kinds, and Argo Rollouts.
     pub custom_kinds: Vec<CustomKind>,
     pub admission_defaults: Standards,
+    pub allowed_modules: ImagePatterns,
+    system: NamePatterns,
     excluded: NamePatterns,
     warned: NamePatterns,
     rule_levels: [RuleLevel; Rule::COUNT],
@@ -41,7 +45,12 @@ impl Policy {
         let namespaces = |field: &str, patterns: &[String]| {
             NamePatterns::of_namespaces(patterns.iter().map(String::as_str)).map_err(|why| ConfigError::new(field, why))
         };
-        namespaces("systemExcludedNamespaces", &spec.system_excluded_namespaces)?;
+        let system = NamePatterns::of_namespaces(spec.system_exclusions())
+            .map_err(|why| ConfigError::new("systemExcludedNamespaces", why))?;
+        for (index, registry) in spec.registries.iter().enumerate() {
+            registry.check().map_err(|error| error.under(&format!("registries[{index}]")))?;
+        }
+        let modules = spec.allowed_modules.clone().unwrap_or_else(|| vec![DEFAULT_MODULES.into()]);
         if let Some(settings) = &spec.pod_security_admission {
             let (field, exempt) = ("podSecurityAdmission.exemptions.namespaces", &settings.exemptions.namespaces);
             namespaces(field, exempt)?;
@@ -60,6 +69,9 @@ impl Policy {
             warned: namespaces("warnNamespaces", &spec.warn_namespaces)?,
             allowed_images: ImagePatterns::new(spec.allowed_images.iter().map(String::as_str))
                 .map_err(|why| ConfigError::new("allowedImages", why))?,
+            allowed_modules: ImagePatterns::new(modules.iter().map(|it| it.strip_prefix("registry://").unwrap_or(it)))
+                .map_err(|why| ConfigError::new("allowedModules", why))?,
+            system,
             exemptions: Exemptions::new(&spec.exemptions)?,
             senders: Senders::new(&spec)?,
             custom_kinds: custom_kinds(&spec)?,
@@ -78,6 +90,11 @@ impl Policy {
 
     pub fn excludes(&self, namespace: &str) -> bool {
         !namespace.is_empty() && self.excluded.matches(namespace)
+    }
+
+    /// The platform's own namespaces, which policy groups cannot reach either.
+    pub fn is_system(&self, namespace: &str) -> bool {
+        !namespace.is_empty() && self.system.matches(namespace)
     }
 
     /// The strictest that any rule can be in a namespace.

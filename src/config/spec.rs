@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::admission::AdmissionSettings;
-use super::{ALWAYS_EXCLUDED, Exemption, FailurePolicy, Level, Mode, PssLevel, PssVersion, RuleLevel};
+use super::{ALWAYS_EXCLUDED, Exemption, FailurePolicy, Level, Mode, PssLevel, PssVersion, Registry, RuleLevel};
 use crate::model::kind::CustomKind;
 use crate::model::pod::Amounts;
 use crate::model::rule::Rule;
@@ -34,6 +34,11 @@ pub struct Spec {
     pub allowed_users: Vec<String>,
     pub allowed_groups: Vec<String>,
     pub pod_security_admission: Option<AdmissionSettings>,
+    /// What namespaced groups may load. `None` is the default, and an empty list is nothing.
+    pub allowed_modules: Option<Vec<String>>,
+    pub registries: Vec<Registry>,
+    /// The text of a `trusted_root.json`.
+    pub sigstore_trust_root: Option<String>,
     pub failure_policy: FailurePolicy,
     pub suspended: bool,
 }
@@ -75,6 +80,18 @@ impl Spec {
     }
 }
 
+/// A key with nothing after it is absent to the API server.
+pub fn drop_nulls(value: &mut serde_json::Value) {
+    match value {
+        serde_json::Value::Object(map) => {
+            map.retain(|_, value| !value.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConfigError {
     /// Below `spec`, such as `exemptions[0].reason`.
@@ -85,6 +102,12 @@ pub struct ConfigError {
 impl ConfigError {
     pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { field: field.into(), problem: problem.into() }
+    }
+
+    /// The same error, for a field that stands under `parent`.
+    pub fn under(self, parent: &str) -> Self {
+        let is_parent = matches!(self.field.as_str(), "" | ".");
+        Self { field: if is_parent { parent.into() } else { format!("{parent}.{}", self.field) }, ..self }
     }
 
     pub fn from_serde(error: serde_path_to_error::Error<serde_json::Error>) -> Self {

@@ -3,15 +3,18 @@
 use serde_json::json;
 
 use crate::cluster::registration::Phase;
-use crate::cluster::{ApiError, Cluster, Settings, Tolerate};
+use crate::cluster::{ApiError, Cluster, GroupDefinitions, Settings, Tolerate, condition};
 
-/// The registrations are derived from this, so it is written before they are.
-pub async fn record_built_in_admission(cluster: &Cluster) -> Result<(), ApiError> {
-    let Some(mut settings) = Settings::read(cluster).await? else { return Ok(()) };
-    let found = cluster.has_built_in_admission(crate::config::NAMESPACE).await?;
-    if let Some(is_on) = found.filter(|is_on| settings.0["status"]["builtInPodSecurity"] != *is_on) {
-        settings.0["status"]["builtInPodSecurity"] = is_on.into();
-        cluster.replace(&Settings::status_address(), &settings.0).await?;
+/// What the cluster does by itself. The registrations are derived from this, so it is written before they are.
+pub async fn record_surroundings(cluster: &Cluster) -> Result<(), ApiError> {
+    let Some(Settings(stored)) = Settings::read(cluster).await? else { return Ok(()) };
+    let mut resource = stored.clone();
+    resource["status"]["policyGroups"] = json!(GroupDefinitions::read(cluster).await?);
+    if let Some(is_on) = cluster.has_built_in_admission(crate::config::NAMESPACE).await? {
+        resource["status"]["builtInPodSecurity"] = is_on.into();
+    }
+    if resource != stored {
+        cluster.replace(&Settings::status_address(), &resource).await?;
     }
     Ok(())
 }
@@ -30,15 +33,11 @@ pub async fn update(cluster: &Cluster) -> Result<(), ApiError> {
         }
         None => ("InForce", "The webhook is registered with this configuration".into()),
     };
-    let (is_ready, previous) = (if reason == "InForce" { "True" } else { "False" }, &stored["conditions"][0]);
-    let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-    let since = if previous["status"] == is_ready { previous["lastTransitionTime"].clone() } else { now.into() };
     let mut status = if stored.is_object() { stored.clone() } else { json!({}) };
     status["observedGeneration"] = settings.generation().into();
-    status["conditions"] = json!([{
-        "type": "Ready", "status": is_ready, "reason": reason, "message": message,
-        "observedGeneration": settings.generation(), "lastTransitionTime": since,
-    }]);
+    let previous = &stored["conditions"][0];
+    status["conditions"] =
+        json!([condition("Ready", reason == "InForce", [reason, &message], settings.generation(), previous)]);
     if error.is_none() {
         status["lastValidSpec"] = settings.0["spec"].clone();
     }

@@ -79,20 +79,24 @@ pub struct Evaluation<'a> {
 /// Mutates, validates the result and predicts Pod Security Admission: all that the API server would do, in one call.
 pub fn evaluate<'a>(request: Request<'_, 'a>, context: Context<'a>, arena: &'a Bump) -> Shaped<Evaluation<'a>> {
     let Mutation { edits, notices } = mutate(request, context, arena);
-    let object = request.object;
-    let (mutated, patch, mut findings) = if edits.is_empty() {
-        (object.node, Vec::new(), validate(request, context))
-    } else {
-        let (mutated, patch) = edit::apply(arena, object.node, &edits);
-        let object = Object::read_as(mutated, object.api_version, object.kind_name, &context.policy.custom_kinds)?;
-        (mutated, patch, validate(Request { object: &object, ..request }, context))
-    };
+    if edits.is_empty() {
+        return Ok(Evaluation { notices, ..inspect(request, context) });
+    }
+    let (object, kinds) = (request.object, &context.policy.custom_kinds);
+    let (mutated, patch) = edit::apply(arena, object.node, &edits);
+    let object = Object::read_as(mutated, object.api_version, object.kind_name, kinds)?;
+    Ok(Evaluation { notices, patch, ..inspect(Request { object: &object, ..request }, context) })
+}
+
+/// Judges an object as it is, with no mutation.
+pub fn inspect<'a>(request: Request<'_, 'a>, context: Context) -> Evaluation<'a> {
+    let mut findings = validate(request, context);
     findings.extend(admission::predict(request, context));
     let verdict = match findings.is_empty() && context.policy.excludes(request.namespace) {
         true => Verdict::Excluded,
         false => Verdict::of(findings.iter().map(|finding| finding.action)),
     };
-    Ok(Evaluation { verdict, findings, notices, patch, mutated })
+    Evaluation { verdict, findings, notices: Vec::new(), patch: Vec::new(), mutated: request.object.node }
 }
 
 pub fn mutate<'a>(request: Request<'_, 'a>, context: Context, arena: &'a Bump) -> Mutation<'a> {
@@ -130,6 +134,11 @@ pub fn validate<'a>(request: Request<'_, 'a>, context: Context) -> Vec<Finding<'
         update::forgive(request.object, old, policy, stored_findings, &mut findings);
     }
     findings
+}
+
+/// One rule's findings, with no level, exclusion or exemption applied.
+pub fn check<'a>(rule: Rule, request: Request<'_, 'a>, context: Context) -> Vec<Finding<'a>> {
+    find(&input(request, context), |candidate| candidate == rule)
 }
 
 pub fn explanation(rule: Rule) -> &'static Explanation {

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use super::manifests::is_ours;
 use super::rollout::condition;
 use super::{Hosting, Installer, Manifest, POLL, installation};
-use crate::cluster::{ApiError, OPERATION, Operation, Settings, Tolerate};
+use crate::cluster::is_ours;
+use crate::cluster::{ApiError, GroupDefinitions, OPERATION, Operation, Settings, Tolerate};
 use crate::config::{FailurePolicy, Fields, Spec};
 
 const MAX_SETTLING: Duration = Duration::from_secs(120);
@@ -89,7 +89,8 @@ impl Installer<'_> {
 
     async fn apply_manifests(&self, hosting: &Hosting) -> anyhow::Result<()> {
         self.progress.step("Applying the manifests");
-        for manifest in installation(hosting)? {
+        let has_kubewarden = GroupDefinitions::read(self.cluster).await? == GroupDefinitions::Foreign;
+        for manifest in installation(hosting)?.into_iter().filter(|it| !(has_kubewarden && it.is_for_groups())) {
             let is_container = manifest.is("Namespace") || manifest.is("CustomResourceDefinition");
             // An earlier `delete` may still be emptying it.
             let is_staying =

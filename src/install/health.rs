@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Hosting;
+use super::group_health::{self, GroupState};
 use super::in_force::UNREACHABLE_CURE;
 use super::rollout::{Replicas, diagnose};
 use crate::cluster::canary::{self, Canary};
@@ -49,6 +50,7 @@ pub enum Provisioning {
 pub struct Health {
     pub checks: Vec<Check>,
     pub provisioning: Provisioning,
+    pub groups: Vec<GroupState>,
 }
 
 impl Health {
@@ -71,6 +73,8 @@ impl Health {
             ailing("pod security", Condition::Warning, detail, "Review spec.podSecurityAdmission.exemptions")
         };
         checks.extend(settings.admission_caveats().into_iter().map(caveat));
+        let (groups, about_groups) = group_health::groups(cluster, settings).await?;
+        checks.extend(about_groups);
 
         let observed = settings.0["status"]["observedGeneration"].as_i64();
         let is_behind = matches!(answer, Canary::Answered { generation, .. } if generation < settings.generation());
@@ -94,7 +98,7 @@ impl Health {
         } else {
             Provisioning::Succeeded
         };
-        Ok(Self { checks, provisioning })
+        Ok(Self { checks, provisioning, groups })
     }
 
     pub fn faults(&self) -> impl Iterator<Item = &Check> {
@@ -102,15 +106,20 @@ impl Health {
     }
 }
 
-fn fine(name: &'static str, detail: impl Into<String>) -> Check {
+pub(super) fn fine(name: &'static str, detail: impl Into<String>) -> Check {
     Check { name, status: Condition::Ok, detail: detail.into(), cure: None }
 }
 
-fn ailing(name: &'static str, status: Condition, detail: impl Into<String>, cure: impl Into<String>) -> Check {
+pub(super) fn ailing(
+    name: &'static str,
+    status: Condition,
+    detail: impl Into<String>,
+    cure: impl Into<String>,
+) -> Check {
     Check { name, status, detail: detail.into(), cure: Some(cure.into()) }
 }
 
-fn unknown(name: &'static str) -> Check {
+pub(super) fn unknown(name: &'static str) -> Check {
     Check { status: Condition::Unknown, ..fine(name, "you lack the permission to check this") }
 }
 

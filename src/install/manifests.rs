@@ -9,6 +9,7 @@ use crate::model::kind::Kind;
 use crate::source::{Provenance, Source, parse_all};
 
 const CRDS: &str = include_str!("../../manifests/crd.yaml");
+const GROUPS: &str = include_str!("../../manifests/groups.yaml");
 const NAMESPACE_MANIFEST: &str = include_str!("../../manifests/namespace.yaml");
 const RBAC: &str = include_str!("../../manifests/rbac.yaml");
 const WEBHOOK: &str = include_str!("../../manifests/webhook.yaml");
@@ -26,13 +27,18 @@ impl Manifest {
     pub fn is(&self, kind: &str) -> bool {
         self.address.resource.kind == kind
     }
+
+    /// The groups' CRDs, and the role that lets tenants write groups.
+    pub fn is_for_groups(&self) -> bool {
+        self.address.name.ends_with(crate::groups::API_GROUP) || self.address.name == "kubectl-safeguards-edit"
+    }
 }
 
 /// How the webhook is run. The Deployment is its only record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hosting {
     pub image: String,
-    /// Of the CLI that chose the image.
+    /// Of the program in the image, as far as that is known.
     pub version: String,
     /// Set for an image that was built for one CPU.
     pub architecture: Option<String>,
@@ -119,13 +125,9 @@ impl Hosting {
     }
 }
 
-pub fn crds() -> anyhow::Result<Vec<Manifest>> {
-    load(&[CRDS])
-}
-
 /// Everything but the configuration, in the order to apply it. The server makes the keys and the registrations.
 pub fn installation(hosting: &Hosting) -> anyhow::Result<Vec<Manifest>> {
-    let mut manifests = load(&[NAMESPACE_MANIFEST, CRDS, RBAC, WEBHOOK])?;
+    let mut manifests = load(&[NAMESPACE_MANIFEST, CRDS, GROUPS, RBAC, WEBHOOK])?;
     for manifest in &mut manifests {
         if manifest.is("Deployment") {
             hosting.configure(&mut manifest.object);
@@ -156,11 +158,7 @@ fn load(files: &[&str]) -> anyhow::Result<Vec<Manifest>> {
             object,
         }
     };
-    Ok(parsed.documents.iter().map(|document| manifest(document.root.to_json())).collect())
-}
-
-pub fn is_ours(object: &Value) -> bool {
-    object["metadata"]["labels"][MANAGED_BY.0] == MANAGED_BY.1
+    Ok(parsed.documents.iter().flat_map(|document| &document.manifests).map(|it| manifest(it.node.to_json())).collect())
 }
 
 #[cfg(test)]
@@ -195,7 +193,7 @@ mod tests {
 
     #[test]
     fn the_schema_has_exactly_the_fields_of_the_spec() {
-        let schema = &crds().unwrap()[0].object["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        let schema = &load(&[CRDS]).unwrap()[0].object["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         let keys = |map: &Value| map.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
         assert_eq!(keys(&schema["properties"]["spec"]["properties"]), keys(&json!(Spec::default())));
     }

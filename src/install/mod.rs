@@ -1,6 +1,7 @@
 //! Putting the webhook into a cluster, changing it, checking on it and taking it out.
 
 mod apply;
+pub mod group_health;
 pub mod health;
 mod image_source;
 mod in_force;
@@ -14,9 +15,9 @@ mod version;
 use std::time::Duration;
 
 pub use image_source::{ImageOptions, ImageSource};
-pub use manifests::{Hosting, Manifest, crds, installation};
+pub use manifests::{Hosting, Manifest, installation};
 pub use platform::platform_namespaces;
-pub use remove::leftovers;
+pub use remove::{groups, leftovers};
 pub use version::{is_newer, version_in_tag};
 
 use crate::cluster::Cluster;

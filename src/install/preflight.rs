@@ -4,7 +4,7 @@ use anyhow::ensure;
 use futures::future::try_join_all;
 
 use super::{Hosting, installation};
-use crate::cluster::registration::Phase;
+use crate::cluster::registration;
 use crate::cluster::{Address, ApiError, Cluster, ResourceType, Settings, Tolerate};
 use crate::config::NAMESPACE;
 use crate::model::kind::Kind;
@@ -33,8 +33,7 @@ pub async fn for_install(cluster: &Cluster) -> anyhow::Result<()> {
 
 pub async fn for_removal(cluster: &Cluster) -> anyhow::Result<()> {
     let removed = installation(&Hosting::default())?.into_iter().map(|manifest| manifest.address);
-    let mut needs: Vec<(&str, Address)> =
-        removed.chain(Phase::BOTH.map(Phase::address)).map(|it| ("delete", it)).collect();
+    let mut needs: Vec<(&str, Address)> = removed.chain(registration::addresses()).map(|it| ("delete", it)).collect();
     needs.extend([("patch", Settings::address()), ("deletecollection", pods())]);
     require(cluster, &needs).await
 }

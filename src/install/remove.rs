@@ -4,35 +4,47 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::manifests::is_ours;
 use super::preflight::pods;
 use super::rollout::POD_LABELS;
 use super::{Hosting, Installer, Manifest, POLL, installation};
-use crate::cluster::registration::Phase;
+use crate::cluster::is_ours;
 use crate::cluster::{
     ApiError, Cluster, MANAGED_BY, OPERATION, Operation, ResourceType, Selection, Settings, TLS_SECRET, Tolerate, text,
     types,
 };
+use crate::cluster::{GroupDefinitions, StoredGroup, registration};
 use crate::config::NAMESPACE;
 use crate::model::kind::{BUILT_IN, Kind};
 
 /// After this, a Pod is on a node that cannot confirm its end. Its role goes next, so it can do no more.
 const MAX_POD_EXIT: Duration = Duration::from_secs(20);
 
-/// What exists of an installation, whole or not, in the order that it was made.
-pub async fn leftovers(cluster: &Cluster) -> anyhow::Result<Vec<Manifest>> {
+/// What exists of an installation, whole or not, in the order that it was made. Groups are the users' own, so their
+/// CRDs count only while there are none, or with `purges`.
+pub async fn leftovers(cluster: &Cluster, purges: bool) -> anyhow::Result<Vec<Manifest>> {
     let mut addresses: Vec<_> =
         installation(&Hosting::default())?.into_iter().map(|manifest| manifest.address).collect();
     addresses.push(types::SECRET.at(NAMESPACE, TLS_SECRET));
-    addresses.extend(Phase::BOTH.map(Phase::address));
+    addresses.extend(registration::addresses());
     let objects = futures::future::try_join_all(addresses.iter().map(|address| cluster.get(address))).await?;
     let found =
         addresses.into_iter().zip(objects).filter_map(|(address, object)| Some(Manifest { address, object: object? }));
-    Ok(found.filter(|manifest| is_ours(&manifest.object)).collect())
+    let keeps_groups = !purges && !groups(cluster).await?.is_empty();
+    let is_kept =
+        |manifest: &Manifest| keeps_groups && manifest.is_for_groups() && manifest.is("CustomResourceDefinition");
+    Ok(found.filter(|manifest| is_ours(&manifest.object) && !is_kept(manifest)).collect())
+}
+
+/// The groups that are stored under our CRDs.
+pub async fn groups(cluster: &Cluster) -> Result<Vec<StoredGroup>, ApiError> {
+    match GroupDefinitions::read(cluster).await? {
+        GroupDefinitions::Foreign => Ok(Vec::new()),
+        _ => StoredGroup::list(cluster).await,
+    }
 }
 
 impl Installer<'_> {
-    pub async fn remove(&self) -> anyhow::Result<()> {
+    pub async fn remove(&self, purges: bool) -> anyhow::Result<()> {
         self.progress.step("Removing the registrations");
         let suspend =
             json!({"metadata": {"annotations": {OPERATION: Operation::Deleting}}, "spec": {"suspended": true}});
@@ -44,7 +56,13 @@ impl Installer<'_> {
 
         self.progress.step("Removing the rest");
         self.cluster.delete(&Settings::address(), "").await?;
-        let mut rest = leftovers(self.cluster).await?;
+        for group in groups(self.cluster).await?.iter().filter(|_| !purges) {
+            group
+                .report(self.cluster, "NotInstalled", "The safeguards were deleted")
+                .await
+                .tolerate(&[ApiError::FORBIDDEN])?;
+        }
+        let mut rest = leftovers(self.cluster, purges).await?;
         if let Some(foreign) =
             self.foreign_object().await?.filter(|_| rest.iter().any(|manifest| manifest.is("Namespace")))
         {
@@ -63,8 +81,8 @@ impl Installer<'_> {
     }
 
     async fn unregister(&self) -> Result<(), ApiError> {
-        for phase in Phase::BOTH {
-            self.cluster.delete(&phase.address(), "").await?;
+        for address in registration::addresses() {
+            self.cluster.delete(&address, "").await?;
         }
         Ok(())
     }

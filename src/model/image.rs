@@ -43,6 +43,14 @@ impl<'a> ImageRef<'a> {
         let library = if registry == DOCKER_HUB && !self.repository.contains('/') { "library/" } else { "" };
         [&registry, "/", library, self.repository].concat()
     }
+
+    /// The full name, with the tag and the digest that it has.
+    pub fn in_full(&self) -> String {
+        let mut text = self.name();
+        text.extend(self.tag.into_iter().flat_map(|tag| [":", tag]));
+        text.extend(self.digest.into_iter().flat_map(|digest| ["@", digest]));
+        text
+    }
 }
 
 fn names_a_registry(first_component: &str) -> bool {

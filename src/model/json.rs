@@ -72,6 +72,11 @@ pub fn node_from_value<'a>(arena: &'a Bump, value: &'a serde_json::Value) -> Nod
     JsonReader::for_file(arena, "").seed("").deserialize(value).unwrap_or_default()
 }
 
+/// The same for a value that does not outlive the tree.
+pub fn copy_of_value(arena: &Bump, value: serde_json::Value) -> Node<'_> {
+    JsonReader::for_file(arena, "").seed("").deserialize(value).unwrap_or_default()
+}
+
 pub struct NodeSeed<'r, 'a> {
     reader: &'r mut JsonReader<'a>,
     parent: &'a str,

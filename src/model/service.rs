@@ -5,6 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use super::node::{Node, Value};
 use super::view::{ShapeError, Shaped, StringMap, View, view};
 
+/// The key under which the index has every Service with a selector.
+const ANY_TARGET: &str = "";
+
 view! {
     struct ServiceSpec<'a> {
         kind: &'a str = "type",
@@ -48,20 +51,27 @@ pub struct Routes {
     targets: Vec<String>,
 }
 
+impl Routes {
+    fn index_keys(&self) -> impl Iterator<Item = &str> {
+        self.targets.iter().map(String::as_str).chain([ANY_TARGET])
+    }
+}
+
 impl ServiceSpec<'_> {
-    /// `None` for a Service that never clashes.
+    /// `None` for a Service with no selector. One that never clashes has no targets.
     pub fn routes(&self, namespace: &str) -> Option<Routes> {
         let headless = self.cluster_ip == "None" || self.cluster_ips.first() == Some(&"None");
         // Argo Rollouts points its stable and canary Services at one revision between rollouts.
         let managed_by_argo = self.selector.get("rollouts-pod-template-hash").is_some();
-        if self.selector.is_empty() || headless || managed_by_argo || self.kind == "ExternalName" {
+        let can_clash = !(headless || managed_by_argo || self.kind == "ExternalName");
+        if self.selector.is_empty() {
             return None;
         }
         let mut pairs: Vec<(&str, &str)> = self.selector.iter().collect();
         pairs.sort_unstable();
         let mut selector = namespace.to_owned();
         selector.extend(pairs.into_iter().flat_map(|(key, value)| ["\0", key, "\0", value]));
-        Some(Routes { selector, targets: self.ports.iter().map(ServicePort::target).collect() })
+        Some(Routes { selector, targets: self.ports.iter().filter(|_| can_clash).map(ServicePort::target).collect() })
     }
 }
 
@@ -91,8 +101,8 @@ impl ServiceIndex {
 
     pub fn add(&mut self, namespace: &str, name: &str, routes: Routes) {
         let by_target = self.names.entry(routes.selector.clone()).or_default();
-        for target in &routes.targets {
-            by_target.entry(target.clone()).or_default().insert(name.to_owned());
+        for target in routes.index_keys() {
+            by_target.entry(target.into()).or_default().insert(name.to_owned());
         }
         self.routes.entry((namespace.to_owned(), name.to_owned())).or_default().push(routes);
     }
@@ -100,7 +110,7 @@ impl ServiceIndex {
     pub fn remove(&mut self, namespace: &str, name: &str) {
         for routes in self.routes.remove(&(namespace.to_owned(), name.to_owned())).unwrap_or_default() {
             let Some(by_target) = self.names.get_mut(&routes.selector) else { continue };
-            for target in &routes.targets {
+            for target in routes.index_keys() {
                 if by_target.get_mut(target).is_some_and(|names| names.remove(name) && names.is_empty()) {
                     by_target.remove(target);
                 }
@@ -109,6 +119,12 @@ impl ServiceIndex {
                 self.names.remove(&routes.selector);
             }
         }
+    }
+
+    /// The Services with this selector, whatever their ports, by name.
+    pub fn with_selector(&self, routes: &Routes) -> impl Iterator<Item = &str> {
+        let names = self.names.get(&routes.selector).and_then(|by_target| by_target.get(ANY_TARGET));
+        names.into_iter().flatten().map(String::as_str)
     }
 
     /// For each target, the first other Service that has it: one name is enough to act on, and keeps reports linear.

@@ -153,6 +153,10 @@ impl<'a> StringMap<'a> {
         self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
+    pub fn to_map(self) -> std::collections::BTreeMap<String, String> {
+        self.iter().map(|(key, value)| (key.into(), value.into())).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use docker_credential::DockerCredential;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::OciDistributionError;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 
-use super::Image;
+use super::http::is_loopback;
 use super::image::MANIFEST_TYPE;
-use crate::model::image::{DOCKER_HUB, ImageRef};
+use super::{Credentials, Image};
+use crate::model::image::ImageRef;
 
 /// Returns the reference by digest. With no tag in `target`, the image gets its own.
 pub async fn push(image: &Image, target: &str, allows_http: bool) -> anyhow::Result<String> {
@@ -21,7 +21,6 @@ pub async fn push(image: &Image, target: &str, allows_http: bool) -> anyhow::Res
     let reference: Reference =
         format!("{}:{}", parsed.name(), parsed.tag.map_or_else(|| image.tag(), String::from)).parse()?;
     let mut pushed = push_over(ClientProtocol::Https, image, &reference).await;
-    // As Docker does, try plain HTTP for a registry on this machine.
     if matches!(pushed, Err(OciDistributionError::RequestError(_))) && (allows_http || is_loopback(parsed.registry)) {
         pushed = push_over(ClientProtocol::Http, image, &reference).await;
     }
@@ -37,13 +36,6 @@ pub async fn push(image: &Image, target: &str, allows_http: bool) -> anyhow::Res
     Ok(format!("{}@{}", parsed.name(), image.manifest.digest))
 }
 
-fn is_loopback(registry: &str) -> bool {
-    let host = registry.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(registry, |(host, _)| host);
-    host == "localhost"
-        || host.ends_with(".localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-}
-
 async fn push_over(protocol: ClientProtocol, image: &Image, reference: &Reference) -> Result<(), OciDistributionError> {
     let client = Client::try_from(ClientConfig {
         protocol,
@@ -52,7 +44,9 @@ async fn push_over(protocol: ClientProtocol, image: &Image, reference: &Referenc
         read_timeout: Some(Duration::from_secs(300)),
         ..ClientConfig::default()
     })?;
-    client.auth(reference, &credentials(reference.registry()), RegistryOperation::Push).await?;
+    let credentials = Credentials::from_docker_config(reference.registry());
+    let credentials = credentials.map_or(RegistryAuth::Anonymous, |it| RegistryAuth::Basic(it.user, it.password));
+    client.auth(reference, &credentials, RegistryOperation::Push).await?;
     for blob in [&image.layer, &image.config] {
         client.push_blob(reference, blob.bytes.clone(), &blob.digest).await?;
     }
@@ -64,19 +58,4 @@ async fn push_over(protocol: ClientProtocol, image: &Image, reference: &Referenc
         )
         .await
         .map(drop)
-}
-
-fn credentials(registry: &str) -> RegistryAuth {
-    match docker_credential::get_credential(if registry == DOCKER_HUB {
-        "https://index.docker.io/v1/"
-    } else {
-        registry
-    }) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
-        // `az acr login` stores a token, which that registry takes as this user's password.
-        Ok(DockerCredential::IdentityToken(token)) => {
-            RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token)
-        }
-        Err(_) => RegistryAuth::Anonymous,
-    }
 }

@@ -8,7 +8,7 @@ use crate::model::text::printable;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     for error in &report.errors {
-        let position = error.position.map(|position| (position.line, position.column));
+        let position = error.position.map(|position| (position.line as u32, position.column as u32));
         annotate(out, "error", "unreadable input", error.file.as_deref(), position, &data(&error.message))?;
     }
     write_each(&report.results, out, |_, result, buffer| {
@@ -33,7 +33,7 @@ fn annotate(
     command: &str,
     title: &str,
     file: Option<&str>,
-    position: Option<(usize, usize)>,
+    position: Option<(u32, u32)>,
     message: &str,
 ) -> std::io::Result<()> {
     write!(out, "::{command} ")?;

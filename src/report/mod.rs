@@ -1,6 +1,7 @@
 //! The results of a check, and one small renderer for each format.
 
 mod excerpt;
+mod finding;
 mod github;
 mod json;
 mod junit;
@@ -14,7 +15,8 @@ use std::io::Write;
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub use result::{ObjectResult, Origin, ReportedFinding};
+pub use finding::{ReportedFinding, RuleId, SharedTexts};
+pub use result::{ObjectResult, Origin};
 pub use table::plain_table;
 pub use text::TextOptions;
 

@@ -6,10 +6,9 @@ use std::io::Write;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{ObjectResult, Report, ReportedFinding, write_each};
+use super::{ObjectResult, Report, ReportedFinding, RuleId, write_each};
 use crate::engine::explanation;
 use crate::model::finding::Action;
-use crate::model::rule::Rule;
 use crate::model::text::printable;
 
 const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -17,7 +16,7 @@ const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-
 pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     let findings: Vec<(&ObjectResult, &ReportedFinding)> =
         report.results.iter().flat_map(|result| result.findings.iter().map(move |finding| (result, finding))).collect();
-    let rules: BTreeSet<Rule> = findings.iter().map(|(_, finding)| finding.rule).collect();
+    let rules: BTreeSet<&RuleId> = findings.iter().map(|(_, finding)| &finding.rule).collect();
     let rules: Vec<Value> = rules.into_iter().map(descriptor).collect();
     let tool = json!({"driver": {"name": "kubectl-safeguards", "version": crate::VERSION, "rules": rules}});
     let errors =
@@ -36,7 +35,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     Ok(writeln!(out, "\n]}}]}}")?)
 }
 
-fn descriptor(rule: Rule) -> Value {
+fn descriptor(id: &RuleId) -> Value {
+    let Some(rule) = id.built_in() else { return json!({"id": id, "shortDescription": {"text": id.summary()}}) };
     let explanation = explanation(rule);
     json!({
         "id": rule,
@@ -55,7 +55,9 @@ fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<
         Action::Exempt => ("note", r#""suppressions":[{"kind":"external","status":"accepted"}],"#),
     };
     let title = result.title();
-    write!(out, r#"{{"ruleId":"{}","level":"{level}",{suppression}"message":{{"text":"#, finding.rule)?;
+    out.extend_from_slice(br#"{"ruleId":"#);
+    serde_json::to_writer(&mut *out, &finding.rule)?;
+    write!(out, r#","level":"{level}",{suppression}"message":{{"text":"#)?;
     serde_json::to_writer(&mut *out, &text(&[&title, ": ", &finding.message].concat()))?;
     out.extend_from_slice(br#"},"locations":[{"logicalLocations":[{"fullyQualifiedName":"#);
     serde_json::to_writer(&mut *out, &[&title, " ", &finding.path].concat())?;

@@ -26,10 +26,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut rows: Vec<[&str; 6]> = vec![["NAMESPACE", "KIND", "NAME", "VERDICT", "RULE", "MESSAGE"]];
     for result in &report.results {
         let namespace = if result.namespace.is_empty() { "-" } else { &result.namespace };
-        let row = |verdict: &'static str, rule: &'static str, message| {
-            [namespace, &result.kind, &result.name, verdict, rule, message]
-        };
-        rows.extend(result.findings.iter().map(|it| row(it.action.participle(), it.rule.name(), it.message.as_str())));
+        let row =
+            |verdict: &'static str, rule, message| [namespace, &result.kind, &result.name, verdict, rule, message];
+        rows.extend(result.findings.iter().map(|it| row(it.action.participle(), it.rule.name(), &*it.message)));
         rows.extend(result.notices.iter().map(|it| row("mutated", it.rule.name(), it.message.as_str())));
         if result.findings.is_empty() && result.notices.is_empty() {
             rows.push(row(result.verdict.name(), "-", "-"));

@@ -7,9 +7,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use console::Style;
 
 use super::excerpt::Excerpt;
-use super::{ObjectResult, Report, ReportedFinding, plain_table};
+use super::{ObjectResult, Report, ReportedFinding, RuleId, plain_table};
 use crate::model::finding::Action;
-use crate::model::rule::Rule;
 use crate::model::text::{counted, printable, wrap};
 use crate::source::Provenance;
 
@@ -40,10 +39,10 @@ impl TextOptions {
 type Entry<'r, 's> = (&'r ObjectResult<'s>, &'r ReportedFinding);
 
 pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> anyhow::Result<()> {
-    let mut groups: BTreeMap<(Action, Rule), Vec<Entry>> = BTreeMap::new();
+    let mut groups: BTreeMap<(Action, &RuleId), Vec<Entry>> = BTreeMap::new();
     for result in &report.results {
         for finding in result.findings.iter().filter(|finding| !options.quiet || finding.action <= Action::Warn) {
-            groups.entry((finding.action, finding.rule)).or_default().push((result, finding));
+            groups.entry((finding.action, &finding.rule)).or_default().push((result, finding));
         }
     }
     for entries in groups.values() {
@@ -91,7 +90,7 @@ fn diagnostic(result: &ObjectResult, finding: &ReportedFinding, with_remedy: boo
     let label = |place: &str| [printable(place).as_ref(), if is_rendered { " (rendered)" } else { "" }].concat();
     let quoted = result.origin.filter(|origin| origin.may_be_quoted);
     if let Some((origin, excerpt)) =
-        quoted.and_then(|origin| Some((origin, Excerpt::at(origin.source, finding.offset)?)))
+        quoted.and_then(|origin| Some((origin, Excerpt::at(origin.source, finding.offset as usize)?)))
     {
         let last_key = finding.path.rsplit_once('.').map_or(&*finding.path, |(_, key)| key);
         let mark = AnnotationKind::Primary
@@ -153,7 +152,7 @@ fn write_changes(report: &Report, options: TextOptions, out: &mut dyn Write) -> 
 
 fn write_summary(
     report: &Report,
-    groups: &BTreeMap<(Action, Rule), Vec<Entry>>,
+    groups: &BTreeMap<(Action, &RuleId), Vec<Entry>>,
     options: TextOptions,
     out: &mut dyn Write,
 ) -> std::io::Result<()> {

@@ -5,11 +5,13 @@ use rayon::prelude::*;
 
 use super::StoredObjects;
 use super::applied::applied;
+use super::groups::{Case, GroupFinding, Groups};
 use crate::config::{Policy, Sender};
-use crate::engine::{self, Context, Evaluation, Request};
+use crate::engine::{self, Context, Evaluation, Request, Verdict};
 use crate::fix::{self, Rewrite};
 use crate::model::facts::Facts;
-use crate::model::json::node_from_value;
+use crate::model::finding::Action;
+use crate::model::json::{copy_of_value, node_from_value};
 use crate::model::kind::{self, Kind};
 use crate::model::object::Object;
 use crate::model::view::Shaped;
@@ -21,6 +23,7 @@ pub struct FileScan<'c> {
     pub default_namespace: &'c str,
     /// Empty unless the files are judged against a cluster.
     pub stored: &'c StoredObjects,
+    pub groups: &'c Groups,
     pub wants_manifests: bool,
     pub wants_rewrites: bool,
 }
@@ -36,6 +39,9 @@ impl FileScan<'_> {
     /// `facts` are the cluster's, if any. The files' own Services and LimitRanges take the place of their namesakes.
     pub fn run<'s>(&self, parsed: Parsed<'s, '_>, mut facts: Facts) -> (Report<'s>, Vec<Rewrite<'s>>) {
         let Parsed { documents, errors, notes, skipped } = parsed;
+        if !self.groups.is_empty() {
+            self.groups.set_facts(facts.clone());
+        }
         self.learn(&documents, &mut facts);
         let context = Context { policy: self.policy, facts: &facts, now: jiff::Timestamp::now() };
         let judge_batch = |documents: &[Document<'s, '_>]| {
@@ -46,7 +52,14 @@ impl FileScan<'_> {
             }
             judged
         };
-        let batches: Vec<Judged> = documents.par_chunks(64).map(judge_batch).collect();
+        let batch_size = if self.groups.depends_on_order() {
+            usize::MAX
+        } else if self.groups.is_empty() {
+            64
+        } else {
+            4
+        };
+        let batches: Vec<Judged> = documents.par_chunks(batch_size).map(judge_batch).collect();
         let results = Vec::with_capacity(batches.iter().map(|batch| batch.results.len()).sum());
         let (mut report, mut rewrites) = (Report { results, errors, notes, skipped }, Vec::new());
         for batch in batches {
@@ -54,6 +67,7 @@ impl FileScan<'_> {
             report.errors.extend(batch.errors);
             rewrites.extend(batch.rewrites);
         }
+        self.groups.add_remarks(&mut report);
         report.errors.sort();
         (report, rewrites)
     }
@@ -85,7 +99,7 @@ impl FileScan<'_> {
         let (source, may_be_quoted) = (document.source, document.may_be_quoted());
         let mut changes: Vec<fix::Change> = Vec::new();
         for manifest in &document.manifests {
-            let (object, namespace, evaluation) = match self.evaluate(manifest, context, arena) {
+            let (object, namespace, evaluation, by_groups) = match self.evaluate(manifest, context, arena) {
                 Ok(evaluated) => evaluated,
                 Err(error) => {
                     let offset = if error.offset == 0 { manifest.node.offset } else { error.offset };
@@ -106,6 +120,9 @@ impl FileScan<'_> {
             let text = self.wants_manifests.then(|| yaml::to_string(&evaluation.mutated)).transpose();
             let origin = Origin { source, offset: manifest.node.offset as usize, may_be_quoted };
             let mut result = ObjectResult::new(&object, namespace, evaluation, Some(origin));
+            by_groups
+                .into_iter()
+                .for_each(|found| result.add(found.into_iter().map(|it| it.report(&object, Some(source)))));
             match text {
                 Ok(text) => result.manifest = text,
                 Err(error) => {
@@ -124,21 +141,31 @@ impl FileScan<'_> {
         manifest: &Manifest<'a>,
         context: Context<'a>,
         arena: &'a Bump,
-    ) -> Shaped<(Object<'a>, &'a str, Evaluation<'a>)> {
-        let kinds = &self.policy.custom_kinds;
+    ) -> Shaped<(Object<'a>, &'a str, Evaluation<'a>, Option<Vec<GroupFinding>>)> {
+        let (policy, kinds, sender) = (self.policy, &self.policy.custom_kinds, Sender::Person);
         let object = Object::read(manifest.node, kinds)?;
-        let namespace = object.namespace_or(self.default_namespace);
-        let request = Request { object: &object, old: None, namespace, sender: Sender::Person };
-        let evaluation = match self.stored.get(&object, namespace) {
-            None => engine::evaluate(request, context, arena)?,
-            Some(stored) => {
-                let sent = arena.alloc_str(&applied(&manifest.node.to_json(), stored).to_string());
-                let sent = crate::model::json::JsonReader::for_file(arena, "").read(sent).unwrap_or(manifest.node);
-                let (sent, old) =
-                    (Object::read(sent, kinds)?, Object::read(node_from_value(arena, stored), kinds).ok());
-                engine::evaluate(Request { object: &sent, old: old.as_ref(), ..request }, context, arena)?
-            }
+        let namespace = match self.groups.is_empty() || object.kind != Kind::Other {
+            true => object.namespace_or(self.default_namespace),
+            false => self.groups.namespace_of(&object, self.default_namespace),
         };
-        Ok((object, namespace, evaluation))
+        let (sent, old) = match self.stored.get(&object, namespace) {
+            Some(stored) => {
+                let sent = copy_of_value(arena, applied(&manifest.node.to_json(), stored));
+                (Some(Object::read(sent, kinds)?), Object::read(node_from_value(arena, stored), kinds).ok())
+            }
+            None => (None, None),
+        };
+        let request = Request { object: sent.as_ref().unwrap_or(&object), old: old.as_ref(), namespace, sender };
+        let (evaluation, mut by_groups) = (engine::evaluate(request, context, arena)?, None);
+        if !self.groups.is_empty() {
+            let mutated = &Object::read(evaluation.mutated, kinds)?;
+            by_groups =
+                self.groups.judge(Case { object: mutated, old: old.as_ref(), namespace, sender, policy }, arena);
+            if evaluation.verdict != Verdict::Denied && !by_groups.iter().flatten().any(|it| it.action == Action::Deny)
+            {
+                self.groups.admit(mutated, namespace);
+            }
+        }
+        Ok((object, namespace, evaluation, by_groups))
     }
 }

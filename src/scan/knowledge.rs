@@ -5,8 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use bumpalo::Bump;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::selection::{is_cluster_scoped, judged_types};
+use super::groups::Groups;
+use crate::source::Remark;
+
+use super::selection::judged_types;
 use crate::cluster::{Address, ApiError, Cluster, ResourceType, Selection, Settings, text};
 use crate::config::Policy;
 use crate::model::facts::Facts;
@@ -22,8 +26,12 @@ pub async fn namespace_names(cluster: &Cluster) -> Result<Vec<String>, ApiError>
     Ok(namespaces.iter().map(|namespace| text(&namespace["metadata"]["name"]).into()).collect())
 }
 
-/// The facts of these namespaces; "" stands for all.
-pub async fn cluster_facts(cluster: &Cluster, namespaces: impl IntoIterator<Item = &str>) -> Result<Facts, ApiError> {
+/// The facts of these namespaces; "" stands for all. What the caller may not read goes into `gaps`.
+pub async fn cluster_facts(
+    cluster: &Cluster,
+    namespaces: impl IntoIterator<Item = &str>,
+    gaps: &mut Vec<Remark>,
+) -> Result<Facts, ApiError> {
     let mut facts = Facts::default();
     facts.server_minor = cluster.server_minor().await?;
     facts.is_built_in_admission_off =
@@ -37,16 +45,19 @@ pub async fn cluster_facts(cluster: &Cluster, namespaces: impl IntoIterator<Item
                 .iter()
                 .for_each(|object| facts.learn(object.metadata.namespace, object));
         };
-        if kind == Kind::Namespace && !namespace.is_empty() {
+        let read = if kind == Kind::Namespace && !namespace.is_empty() {
             // Somebody with rights in one namespace can read it, but cannot list them all.
-            cluster.get(&resource.at("", namespace)).await?.iter().for_each(|object| learn(&object.to_string()));
-        } else {
-            let collection = resource.at(namespace, "");
             cluster
-                .for_each_page(&collection, Selection::default(), |items, _| {
-                    items.iter().for_each(|item| learn(item.get()))
-                })
-                .await?;
+                .get(&resource.at("", namespace))
+                .await
+                .map(|found| found.iter().for_each(|it| learn(&it.to_string())))
+        } else {
+            let learn_page = |items: &[&RawValue], _| items.iter().for_each(|item| learn(item.get()));
+            cluster.for_each_page(&resource.at(namespace, ""), Selection::default(), learn_page).await
+        };
+        match read {
+            Err(error) if error.is(ApiError::FORBIDDEN) => gaps.push(Remark::general(error.to_string())),
+            other => other?,
         }
     }
     Ok(facts)
@@ -61,18 +72,16 @@ impl StoredObjects {
     pub async fn fetch<'a>(
         cluster: &Cluster,
         policy: &Policy,
+        groups: &Groups,
         manifests: impl Iterator<Item = Node<'a>>,
         default_namespace: &str,
+        gaps: &mut Vec<Remark>,
     ) -> Result<(Self, Facts), ApiError> {
-        let types = judged_types(cluster, policy).await?;
+        let types = judged_types(cluster, policy, Some(groups)).await?;
         let address = |node: Node| {
-            let is_its = |resource: &&ResourceType| {
-                resource.kind == node.str("kind") && resource.group() == group_of(node.str("apiVersion"))
-            };
-            let (resource, metadata) = (types.iter().find(is_its)?, node.get("metadata"));
-            let namespace =
-                Some(metadata.str("namespace")).filter(|given| !given.is_empty()).unwrap_or(default_namespace);
-            Some(resource.at(if is_cluster_scoped(resource) { "" } else { namespace }, metadata.str("name")))
+            let served = types.iter().find(|served| served.resource.is(node.str("apiVersion"), node.str("kind")))?;
+            let [namespace, name] = ["namespace", "name"].map(|key| node.get("metadata").str(key));
+            Some(served.at(if namespace.is_empty() { default_namespace } else { namespace }, name))
         };
         let addresses: Vec<Address> = manifests.filter_map(address).collect();
         let namespaces: BTreeSet<&str> =
@@ -85,7 +94,7 @@ impl StoredObjects {
         let reads = futures::stream::iter(addresses.iter().filter(|address| !address.name.is_empty())).map(read);
         let found: Vec<Option<([String; 4], Value)>> =
             reads.buffer_unordered(CONCURRENT_READS).try_collect::<_>().await?;
-        Ok((Self(found.into_iter().flatten().collect()), cluster_facts(cluster, namespaces).await?))
+        Ok((Self(found.into_iter().flatten().collect()), cluster_facts(cluster, namespaces, gaps).await?))
     }
 
     pub fn get(&self, object: &Object, namespace: &str) -> Option<&Value> {

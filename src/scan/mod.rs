@@ -2,11 +2,13 @@
 
 mod applied;
 pub mod files;
+pub mod groups;
 mod knowledge;
 pub mod live;
 pub mod preview;
 mod selection;
 pub mod suggestion;
+mod tally;
 
 pub use knowledge::{StoredObjects, cluster_facts, namespace_names};
 pub use selection::Selector;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Selector;
-use super::live::{LiveScan, is_running_pod, replacement_findings};
+use super::live::{LiveScan, Question};
+use super::tally::{is_running_pod, replacement_findings};
 use crate::cluster::{ApiError, Cluster, Selection, Tolerate, text, types};
 use crate::config::{Policy, Spec};
 use crate::engine::{Context, Verdict};
@@ -86,16 +87,16 @@ impl Preview {
             cluster,
             policy,
             selector: Selector::default(),
-            wants_manifests: false,
-            wants_diffs: false,
+            groups: None,
+            question: Question::Submitted { wants_manifests: false, wants_diffs: false },
             starts_standing_in,
         };
-        let mut report = scan.run(on_count, &mut on_pod).await?;
+        let mut report = scan.run(&|read, _| on_count(read), &mut on_pod).await?;
         // What namespace labels refuse is not this change's doing either.
         for result in
             report.results.iter_mut().filter(|_| !starts_standing_in && !policy.changes_admission_defaults(previous))
         {
-            result.findings.retain(|finding| finding.rule != Rule::Admission);
+            result.findings.retain(|finding| finding.rule != Rule::Admission.into());
             result.verdict = Verdict::of(result.findings.iter().map(|finding| finding.action));
         }
         let autoscaled = autoscaled(cluster).await?;

@@ -5,8 +5,9 @@ use std::path::Path;
 use bumpalo::Bump;
 use serde_json::{Value, json};
 
-use super::configuration::{drop_nulls, locate};
+use super::configuration::locate;
 use super::{Provenance, Remark, Source, yaml};
+use crate::config::drop_nulls;
 use crate::config::{Fields, Policy};
 use crate::model::node::Node;
 

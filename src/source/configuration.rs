@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Provenance, Remark, Source, parse_all};
-use crate::config::{self, Fields, Policy};
+use crate::config::{self, Fields, Policy, drop_nulls};
 use crate::model::node::Node;
 use crate::model::text::did_you_mean;
 
@@ -43,17 +43,6 @@ pub fn read_configuration(path: &Path) -> Result<Fields, Remark> {
     let named: Fields = fields.clone().into_iter().filter(|(_, value)| !value.is_null()).collect();
     Policy::from_fields(&named).map_err(|error| at(locate(spec, &error.field), error.to_string()))?;
     Ok(fields)
-}
-
-pub(super) fn drop_nulls(value: &mut serde_json::Value) {
-    match value {
-        serde_json::Value::Object(map) => {
-            map.retain(|_, value| !value.is_null());
-            map.values_mut().for_each(drop_nulls);
-        }
-        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 /// The offset of a field such as `exemptions[0].reason`, or of as much of it as exists.

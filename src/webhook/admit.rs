@@ -1,11 +1,11 @@
 //! From the bytes of a review to the bytes of its answer.
 
-use std::cell::RefCell;
 use std::time::Instant;
 
 use bumpalo::Bump;
 
 use super::State;
+use super::arena::with_arena;
 use super::body::Body;
 use super::pod_security::{Fetched, Need, PodSecurity};
 use super::response::Response;
@@ -16,15 +16,7 @@ use crate::cluster::registration::Phase;
 use crate::config::{self, Policy};
 use crate::engine::admission::Enforcer;
 use crate::engine::{Context, Request};
-use crate::model::node::Node;
 use crate::model::object::Object;
-
-/// An arena that one large review has grown past this is given back.
-const KEPT_ARENA: usize = 1 << 20;
-
-thread_local! {
-    static ARENA: RefCell<Bump> = RefCell::default();
-}
 
 #[derive(Clone, Copy)]
 pub enum Endpoint {
@@ -47,15 +39,7 @@ pub enum Unanswered {
 
 pub fn admit(state: &State, call: &Call, body: &Body, fetched: Option<&Fetched>) -> Result<Vec<u8>, Unanswered> {
     let started = Instant::now();
-    let answer = ARENA.with_borrow_mut(|arena| {
-        let answer = answer(state, call, body, fetched, arena);
-        if arena.allocated_bytes() > KEPT_ARENA {
-            *arena = Bump::new()
-        } else {
-            arena.reset()
-        }
-        answer
-    });
+    let answer = with_arena(|arena| answer(state, call, body, fetched, arena));
     state.metrics.duration.observe(started.elapsed().as_secs_f64());
     answer
 }
@@ -68,11 +52,7 @@ fn answer(
     arena: &Bump,
 ) -> Result<Vec<u8>, Unanswered> {
     let policy = state.policy.load();
-    let mut review = Review::decode(body.bytes(), arena);
-    let error = body.cut_short.clone().or(review.error.take());
-    if review.uid.is_empty() {
-        return Err(Unanswered::NotAReview(error.unwrap_or_else(|| "it has no request.uid".into())));
-    }
+    let review = Review::of(body, arena).map_err(Unanswered::NotAReview)?;
     let (review, response) = (&review, &mut Response::allow(review.uid));
     let is_judged =
         !matches!(review.operation, "DELETE" | "CONNECT") && matches!(review.subresource, "" | "ephemeralcontainers");
@@ -81,7 +61,7 @@ fn answer(
             .warnings
             .push(canary::answer(phase.name(), state.generation().min(call.generation.unwrap_or(i64::MAX))));
     } else if let Some(policy) = policy.as_deref().filter(|_| is_judged) {
-        let (objects, facts) = (error.map_or_else(|| read_objects(review, policy, arena), Err), state.facts());
+        let (objects, facts) = (review.objects(policy, arena), state.facts());
         let request = objects.as_ref().map(|(object, old)| request(review, object, old.as_ref(), policy));
         let context = Context { policy, facts: &facts, now: jiff::Timestamp::now() };
         match call.endpoint {
@@ -104,21 +84,6 @@ fn answer(
         }
     }
     Ok(response.encode())
-}
-
-fn read_objects<'a>(
-    review: &Review<'a>,
-    policy: &'a Policy,
-    arena: &'a Bump,
-) -> Result<(Object<'a>, Option<Object<'a>>), String> {
-    let (api_version, kind_name) = match review.kind {
-        "" => (review.object.str("apiVersion"), review.object.str("kind")),
-        kind => (bumpalo::format!(in arena, "{}/{}", review.group, review.version).into_bump_str(), kind),
-    };
-    let read = |node: Node<'a>| Object::read_as(node, api_version, kind_name, &policy.custom_kinds);
-    // A stored object that cannot be read is no excuse for the new one, which is then judged as if created.
-    let old = Some(review.old_object).filter(Node::is_map).and_then(|node| read(node).ok());
-    Ok((read(review.object).map_err(|error| error.to_string())?, old))
 }
 
 fn request<'r, 'a>(

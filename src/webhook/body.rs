@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::FutureExt;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -16,6 +15,8 @@ const SMALL_BODY: usize = 64 << 10;
 const MAX_TIME: Duration = Duration::from_millis(2500);
 
 static MEMORY_FOR_LARGE_BODIES: Semaphore = Semaphore::const_new(4 * MAX_BODY);
+/// Apart, because a tenant's group can keep its requests waiting.
+static MEMORY_FOR_TENANTS: Semaphore = Semaphore::const_new(MAX_BODY);
 
 #[derive(Default)]
 pub struct Body {
@@ -28,11 +29,13 @@ pub struct Body {
 }
 
 impl Body {
-    pub async fn read(mut incoming: Incoming) -> Self {
+    pub async fn read(mut incoming: Incoming, is_for_tenant: bool) -> Self {
         let mut body = Self::default();
         let finished = {
-            let mut filling = std::pin::pin!(body.fill(&mut incoming));
-            match std::future::poll_fn(|context| std::task::Poll::Ready(filling.poll_unpin(context))).await {
+            let memory = if is_for_tenant { &MEMORY_FOR_TENANTS } else { &MEMORY_FOR_LARGE_BODIES };
+            let mut filling = std::pin::pin!(body.fill(&mut incoming, memory));
+            // Most bodies have arrived already, and need no timer.
+            match futures::poll!(&mut filling) {
                 std::task::Poll::Ready(result) => Ok(result),
                 std::task::Poll::Pending => tokio::time::timeout(MAX_TIME, filling).await,
             }
@@ -50,7 +53,7 @@ impl Body {
     }
 
     /// Reads on past a limit, dropping the data: a client that is still sending would not see the answer.
-    async fn fill(&mut self, incoming: &mut Incoming) -> Result<(), hyper::Error> {
+    async fn fill(&mut self, incoming: &mut Incoming, memory: &'static Semaphore) -> Result<(), hyper::Error> {
         let announced = incoming.size_hint().exact().map(|size| size.min(MAX_BODY as u64 + 1) as usize);
         while let Some(frame) = incoming.frame().await {
             let Ok(data) = frame?.into_data() else { continue };
@@ -69,7 +72,7 @@ impl Body {
                 self.cut(format!("it is larger than {} MiB", MAX_BODY >> 20));
             } else if size > SMALL_BODY && self.memory.is_none() && announced != Some(size) {
                 let expected = announced.unwrap_or(MAX_BODY);
-                self.memory = MEMORY_FOR_LARGE_BODIES.acquire_many(expected as u32).await.ok();
+                self.memory = memory.acquire_many(expected as u32).await.ok();
                 self.joined.reserve_exact(expected.saturating_sub(self.joined.len()));
             }
         }

@@ -25,8 +25,31 @@ pub enum Outcome {
 const OUTCOMES: [&str; 5] = ["allowed", "warned", "mutated", "denied", "unreadable"];
 const ACTIONS: [&str; 3] = ["deny", "warn", "exempt"];
 
+#[derive(Clone, Copy)]
+pub enum GroupOutcome {
+    Allowed,
+    Denied,
+    Monitored,
+    Error,
+}
+
+const GROUP_OUTCOMES: [&str; 4] = ["allowed", "denied", "monitored", "error"];
+
+pub struct GroupCounters([Counter; GROUP_OUTCOMES.len()]);
+
+impl GroupCounters {
+    pub fn count(&self, outcome: GroupOutcome) {
+        self.0[outcome as usize].inc();
+    }
+}
+
+fn group_labels(group: &str) -> [[(&'static str, String); 2]; GROUP_OUTCOMES.len()] {
+    GROUP_OUTCOMES.map(|outcome| [("group", group.into()), ("outcome", outcome.into())])
+}
+
 #[derive(Debug)]
 pub struct Metrics {
+    groups: Family<[(&'static str, String); 2], Counter>,
     registry: Registry,
     reviews: [[Counter; OUTCOMES.len()]; 2],
     findings: Vec<[Counter; ACTIONS.len()]>,
@@ -42,6 +65,7 @@ impl Default for Metrics {
         let (reviews, findings) = (Labelled::default(), Labelled::default());
         let mut metrics = Self {
             registry: Registry::default(),
+            groups: Family::default(),
             pod_security: PodSecurityMetrics::default(),
             reviews: Phase::BOTH.map(|phase| {
                 OUTCOMES.map(|it| reviews.get_or_create_owned(&[("phase", phase.name()), ("outcome", it)]))
@@ -57,6 +81,7 @@ impl Default for Metrics {
         metrics.pod_security.register(metrics.registry.sub_registry_with_prefix("pod_security"));
         let registry = metrics.registry.sub_registry_with_prefix("safeguards");
         registry.register("reviews", "Admission reviews answered", reviews);
+        registry.register("group_reviews", "Reviews answered for policy groups", metrics.groups.clone());
         registry.register("findings", "Violations found while validating", findings);
         registry.register(
             "review_duration_seconds",
@@ -85,6 +110,14 @@ impl Metrics {
 
     pub fn count_finding(&self, rule: Rule, action: Action) {
         self.findings[rule as usize][action as usize].inc();
+    }
+
+    pub fn for_group(&self, group: &str) -> GroupCounters {
+        GroupCounters(group_labels(group).map(|labels| self.groups.get_or_create_owned(&labels)))
+    }
+
+    pub fn forget_group(&self, group: &str) {
+        group_labels(group).iter().for_each(|labels| _ = self.groups.remove(labels));
     }
 
     pub fn text(&self) -> String {

@@ -1,8 +1,10 @@
 //! The admission webhook: HTTPS in, verdicts out.
 
 mod admit;
+mod arena;
 mod body;
 mod connections;
+pub mod groups;
 pub mod log;
 mod metrics;
 mod pod_security;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::response::Details;
+use crate::groups::Cause;
 use bumpalo::Bump;
-use serde_json::json;
 
 use super::State;
 use super::response::Response;
@@ -81,7 +82,7 @@ impl PodSecurity<'_, '_, '_> {
     }
 
     fn deny(&mut self, message: String) {
-        self.review.log_denial(crate::model::rule::Rule::Admission.name());
+        self.review.log("denied", crate::model::rule::Rule::Admission.name());
         self.response.deny(message);
     }
 
@@ -115,12 +116,11 @@ impl PodSecurity<'_, '_, '_> {
     fn judge_namespace(&mut self, Request { object, old, .. }: Request, policy: &Policy) -> Result<(), Need> {
         let (name, errors) = (object.metadata.name, refusing_errors(object, old));
         if !errors.is_empty() {
-            let reason = "FieldValueInvalid";
-            let cause = |it: &LabelError| json!({"reason": reason, "message": it.cause(), "field": it.field()});
-            let details =
-                json!({"name": name, "kind": "Namespace", "causes": errors.iter().map(cause).collect::<Vec<_>>()});
-            self.response
-                .refuse_as_invalid(format!("Namespace {name:?} is invalid: {}", LabelError::join(&errors)), details);
+            let cause = |it: &LabelError| Cause { reason: "FieldValueInvalid", field: it.field(), message: it.cause() };
+            let causes = errors.iter().map(cause).collect();
+            let details = Details { group: "", kind: "Namespace".into(), name: name.into(), causes };
+            let message = format!("Namespace {name:?} is invalid: {}", LabelError::join(&errors));
+            self.response.refuse(422, "Invalid", message, Some(details));
             return Ok(());
         }
         match (relabelling(object, old, policy), self.fetched) {

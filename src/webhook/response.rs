@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use base64::Engine;
 use serde::Serialize;
 
-use crate::model::edit::Operation;
+use crate::groups::Cause;
 use crate::model::text::printable;
 
 /// The API server cuts every warning short once a response's warnings pass 4,096 characters, from all webhooks together.
@@ -33,10 +33,22 @@ pub struct Response<'r> {
 #[derive(Serialize)]
 struct Status {
     code: u16,
+    #[serde(skip_serializing_if = "str::is_empty")]
     reason: &'static str,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    details: Option<serde_json::Value>,
+    details: Option<Details>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Details {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub group: &'static str,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    pub causes: Vec<Cause>,
 }
 
 impl<'r> Response<'r> {
@@ -45,13 +57,11 @@ impl<'r> Response<'r> {
     }
 
     pub fn deny(&mut self, message: String) {
-        self.allowed = false;
-        self.status = Some(Status { code: 403, reason: "Forbidden", message, details: None });
+        self.refuse(403, "Forbidden", message, None);
     }
 
-    pub fn refuse_as_invalid(&mut self, message: String, details: serde_json::Value) {
-        self.allowed = false;
-        self.status = Some(Status { code: 422, reason: "Invalid", message, details: Some(details) });
+    pub fn refuse(&mut self, code: u16, reason: &'static str, message: String, details: Option<Details>) {
+        (self.allowed, self.status) = (false, Some(Status { code, reason, message, details }));
     }
 
     /// For the API server's audit log.
@@ -59,7 +69,7 @@ impl<'r> Response<'r> {
         self.audit_annotations.insert(key, value);
     }
 
-    pub fn patch(&mut self, operations: &[Operation]) {
+    pub fn patch(&mut self, operations: &[impl Serialize]) {
         let mut json = Vec::with_capacity(1024);
         if !operations.is_empty() && serde_json::to_writer(&mut json, operations).is_ok() {
             (self.patch_type, self.patch) = (Some("JSONPatch"), Some(base64::prelude::BASE64_STANDARD.encode(json)));

@@ -6,8 +6,11 @@ use std::fmt;
 use bumpalo::Bump;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
+use super::body::Body;
+use crate::config::Policy;
 use crate::model::json::{JsonReader, KeySeed, MAX_REVIEW_VALUES};
 use crate::model::node::Node;
+use crate::model::object::Object;
 
 #[derive(Debug, Default)]
 pub struct Review<'a> {
@@ -40,16 +43,42 @@ impl<'a> Review<'a> {
         review
     }
 
+    /// An error where there is no `uid` to answer to.
+    pub fn of(body: &'a Body, arena: &'a Bump) -> Result<Self, String> {
+        let mut review = Self::decode(body.bytes(), arena);
+        review.error = body.cut_short.clone().or(review.error);
+        match review.uid {
+            "" => Err(format!(
+                "this is not an AdmissionReview: {}",
+                review.error.as_deref().unwrap_or("it has no request.uid")
+            )),
+            _ => Ok(review),
+        }
+    }
+
+    /// The object and, on an update, the stored one.
+    pub fn objects(&self, policy: &'a Policy, arena: &'a Bump) -> Result<(Object<'a>, Option<Object<'a>>), String> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        let (api_version, kind_name) = match self.kind {
+            "" => (self.object.str("apiVersion"), self.object.str("kind")),
+            kind => (bumpalo::format!(in arena, "{}/{}", self.group, self.version).into_bump_str(), kind),
+        };
+        let read = |node: Node<'a>| Object::read_as(node, api_version, kind_name, &policy.custom_kinds);
+        // A stored object that cannot be read is no excuse for the new one, which is then judged as if created.
+        let old = Some(self.old_object).filter(Node::is_map).and_then(|node| read(node).ok());
+        Ok((read(self.object).map_err(|error| error.to_string())?, old))
+    }
+
     pub fn username(&self) -> &'a str {
         self.user.str("username")
     }
 
     /// Names only: an object is never logged.
-    pub fn log_denial(&self, rules: &str) {
+    pub fn log(&self, event: &str, rules: &str) {
         let short = |text: &'a str| &text[..text.floor_char_boundary(253)];
         let name = if self.name.is_empty() { self.object.get("metadata").str("generateName") } else { self.name };
         let (kind, namespace, user) = (short(self.kind), short(self.namespace), short(self.username()));
-        tracing::info!(kind, namespace, name = short(name), user, operation = short(self.operation), rules, "denied");
+        tracing::info!(kind, namespace, name = short(name), user, operation = short(self.operation), rules, "{event}");
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &'a str> + use<'a> {

@@ -1,5 +1,6 @@
 //! The server's URLs.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -8,9 +9,12 @@ use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
-use super::State;
 use super::admit::{Call, Endpoint, Unanswered, admit};
+use super::arena::with_arena;
 use super::body::Body;
+use super::response::Response;
+use super::review::Review;
+use super::{State, groups};
 use crate::cluster::registration::Phase;
 use crate::engine::admission::Enforcer;
 
@@ -18,11 +22,28 @@ pub type Reply = hyper::Response<Full<Bytes>>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
+enum Route<'p> {
+    Rules(Call),
+    CheckGroup,
+    /// `/validate/NAME`, from `--policies`.
+    Policy(&'p str),
+    /// `/groups/[NAMESPACE/]NAME/UID/GENERATION`, from the cluster.
+    Group {
+        key: &'p str,
+        uid: &'p str,
+        generation: i64,
+    },
+}
+
 /// `admits` is false on the plain HTTP port, which serves only health and metrics.
-pub async fn handle(state: &State, request: Request<Incoming>, admits: bool) -> Reply {
-    let path = request.uri().path();
-    match (parse_call(path).filter(|_| admits), path) {
-        (Some(call), _) if request.method() == Method::POST => review(state, &call, request.into_body()).await,
+pub async fn handle(state: &Arc<State>, request: Request<Incoming>, admits: bool) -> Reply {
+    let (head, incoming) = request.into_parts();
+    let path = head.uri.path();
+    match (route(path).filter(|_| admits), path) {
+        (Some(route), _) if head.method == Method::POST => {
+            let trace = || Some(head.headers.get("traceparent")?.to_str().ok()?.to_owned());
+            review(state, route, incoming, trace).await
+        }
         (Some(_), _) => reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "POST an AdmissionReview\n"),
         (None, "/healthz") => reply(StatusCode::OK, TEXT, "ok\n"),
         (None, "/readyz") if state.ready.get().is_none() => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "loading\n"),
@@ -37,32 +58,59 @@ pub async fn handle(state: &State, request: Request<Incoming>, admits: bool) -> 
     }
 }
 
-/// An endpoint's name, after `/generation/N` where the registration is ours.
-fn parse_call(path: &str) -> Option<Call> {
+/// An endpoint's name comes after `/generation/N` where the registration is ours.
+fn route(path: &str) -> Option<Route<'_>> {
     let (prefix, name) = path.rsplit_once('/')?;
+    if let Some(group) = prefix.strip_prefix("/groups/") {
+        let (key, uid) = group.rsplit_once('/')?;
+        return Some(Route::Group { key, uid, generation: name.parse().ok()? });
+    }
     let endpoint = match name {
+        _ if prefix == "/validate" => return Some(Route::Policy(name)),
+        "check-group" => return Some(Route::CheckGroup),
         "pod-security" => Endpoint::PodSecurity(Enforcer::StandIn),
         "pod-security-defaults" => Endpoint::PodSecurity(Enforcer::Defaults),
         _ => Endpoint::Safeguards(Phase::BOTH.into_iter().find(|phase| phase.name() == name)?),
     };
     let generation = if prefix.is_empty() { None } else { Some(prefix.strip_prefix("/generation/")?.parse().ok()?) };
-    Some(Call { endpoint, generation })
+    Some(Route::Rules(Call { endpoint, generation }))
 }
 
-async fn review(state: &State, call: &Call, incoming: Incoming) -> Reply {
-    let body = Body::read(incoming).await;
+async fn review(state: &Arc<State>, route: Route<'_>, incoming: Incoming, trace: impl Fn() -> Option<String>) -> Reply {
+    let body = Body::read(incoming, matches!(route, Route::Group { key, .. } if key.contains('/'))).await;
+    let answer = match route {
+        Route::Rules(call) => apply_rules(state, &call, &body).await,
+        Route::CheckGroup => Box::pin(groups::check::review(state.clone(), body)).await,
+        Route::Policy(name) => match state.groups.latest(name).filter(|_| state.cluster.get().is_none()) {
+            Some(served) => groups::review(state, served, body, trace()).await,
+            None => return reply(StatusCode::NOT_FOUND, TEXT, "there is no such policy\n"),
+        },
+        Route::Group { key, uid, generation } => match state.groups.find(key, uid, generation).await {
+            Ok(Some(served)) => groups::review(state, served, body, trace()).await,
+            Ok(None) => with_arena(|arena| Ok(Response::allow(Review::of(&body, arena)?.uid).encode())),
+            // The API server then follows the group's failurePolicy.
+            Err(reason) => return reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, reason),
+        },
+    };
+    match answer {
+        Ok(answer) => reply(StatusCode::OK, "application/json", answer),
+        Err(reason) => {
+            state.metrics.bad_requests.inc();
+            reply(StatusCode::BAD_REQUEST, TEXT, reason + "\n")
+        }
+    }
+}
+
+async fn apply_rules(state: &State, call: &Call, body: &Body) -> Result<Vec<u8>, String> {
     if let Some(generation) = call.generation.filter(|generation| *generation > state.generation()) {
         state.catch_up(generation).await;
     }
     let mut fetched = None;
     loop {
-        match admit(state, call, &body, fetched.as_ref()) {
-            Ok(answer) => return reply(StatusCode::OK, "application/json", answer),
+        match admit(state, call, body, fetched.as_ref()) {
+            Ok(answer) => return Ok(answer),
             Err(Unanswered::Needs(need)) => fetched = Some(Box::pin(need.fetch(state)).await),
-            Err(Unanswered::NotAReview(reason)) => {
-                state.metrics.bad_requests.inc();
-                return reply(StatusCode::BAD_REQUEST, TEXT, format!("this is not an AdmissionReview: {reason}\n"));
-            }
+            Err(Unanswered::NotAReview(reason)) => return Err(reason),
         }
     }
 }

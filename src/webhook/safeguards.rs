@@ -76,7 +76,7 @@ impl Safeguards<'_, '_, '_> {
     }
 
     fn deny(&mut self, message: String, rules: &str) {
-        self.review.log_denial(rules);
+        self.review.log("denied", rules);
         self.response.deny(message);
     }
 }

@@ -9,6 +9,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::sync::{Notify, watch};
 
+use super::groups::ServedGroups;
 use super::metrics::Metrics;
 use crate::cluster::Cluster;
 use crate::config::Policy;
@@ -17,7 +18,7 @@ use crate::model::facts::Facts;
 /// A third of the API server's timeout.
 const CATCH_UP: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct State {
     /// `None` while there is no configuration, when every request is allowed.
     pub policy: ArcSwapOption<Policy>,
@@ -33,7 +34,8 @@ pub struct State {
     pub reload: Notify,
     /// True from SIGTERM on.
     pub stopping: watch::Sender<bool>,
-    facts: RwLock<Facts>,
+    pub groups: ServedGroups,
+    pub(super) facts: RwLock<Facts>,
     generation: AtomicI64,
     loaded: Notify,
 }
@@ -71,6 +73,12 @@ impl State {
                 return;
             }
         }
+    }
+}
+
+impl std::fmt::Debug for State {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("State").finish_non_exhaustive()
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Phase;
-use crate::cluster::{Settings, WEBHOOK_NAME, canary, types};
+use crate::cluster::{GroupDefinitions, ResourceType, Settings, WEBHOOK_NAME, canary, types};
 use crate::config::admission::ENFORCE;
 use crate::config::{self, Policy, PssLevel, RuleLevel, is_glob};
 use crate::model::kind::{BUILT_IN, Kind};
@@ -50,6 +50,12 @@ impl Entries<'_> {
             entries.push(self.entry("nodes.", false, self.built_in_rules(|kind| kind == Kind::Node), &conditions));
         }
         entries.extend(self.pod_security());
+        if is_validating && self.settings.group_definitions() == Some(GroupDefinitions::Ours) {
+            let on_groups = |it: ResourceType| rule(it.group(), "v1", &it.plural, &["CREATE", "UPDATE"], "*");
+            let mut entry = self.entry("groups.", false, types::GROUPS.map(on_groups).into(), &[]);
+            entry["clientConfig"] = client_config("/check-group", self.ca_bundle);
+            entries.push(entry);
+        }
         let on_settings = rule(config::GROUP, "v1", &types::SETTINGS.plural, &["UPDATE"], "Cluster");
         let mut canary = self.entry("canary.", false, vec![on_settings], &[]);
         canary["objectSelector"] = json!({"matchLabels": {canary::LABEL: "true"}});
@@ -140,10 +146,7 @@ impl Entries<'_> {
         let path = format!("/generation/{}/{phase}", self.settings.generation());
         let mut entry = json!({
             "name": format!("{prefix}{phase}.{}", config::GROUP),
-            "clientConfig": {
-                "service": {"namespace": config::NAMESPACE, "name": WEBHOOK_NAME, "path": path, "port": 443},
-                "caBundle": self.ca_bundle,
-            },
+            "clientConfig": client_config(&path, self.ca_bundle),
             "rules": rules,
             "failurePolicy": if fails_closed { "Fail" } else { "Ignore" },
             "matchPolicy": "Equivalent",
@@ -164,11 +167,16 @@ impl Entries<'_> {
     }
 }
 
+pub fn client_config(path: &str, ca_bundle: &str) -> Value {
+    let service = json!({"namespace": config::NAMESPACE, "name": WEBHOOK_NAME, "path": path, "port": 443});
+    json!({"service": service, "caBundle": ca_bundle})
+}
+
 fn outside(namespaces: &[&str]) -> Value {
     by_name("NotIn", namespaces)
 }
 
-fn by_name(operator: &str, namespaces: &[&str]) -> Value {
+pub fn by_name(operator: &str, namespaces: &[&str]) -> Value {
     json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": operator, "values": namespaces}]})
 }
 
@@ -180,6 +188,6 @@ fn rule(group: &str, version: &str, resource: &str, operations: &[&str], scope: 
 }
 
 /// The configuration allows only letters, digits, `-` and the two wildcards in a pattern, so none needs quoting.
-fn namespace_matches(patterns: &[&str]) -> String {
+pub fn namespace_matches(patterns: &[&str]) -> String {
     format!("request.namespace.matches('^({})$')", patterns.join("|").replace('*', ".*").replace('?', "."))
 }

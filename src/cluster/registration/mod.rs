@@ -1,18 +1,18 @@
-//! Keeps the webhook's two registrations in step with the configuration. The server and the CLI both use it.
+//! Keeps the webhook's registrations in step with the configuration. The server and the CLI both use it.
 
 mod entries;
+pub mod groups;
+mod stored;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::entries::Entries;
-use super::{Address, ApiError, Cluster, MANAGED_BY, Settings, TLS_SECRET, Tolerate, items, text, types};
+pub use self::stored::Registration;
+use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, Tolerate, items, text, types};
 use crate::config;
 
 /// Fixed, so that the server's role can name it.
 pub const NAME: &str = "kubectl-safeguards";
-
-/// Keys of the expressions that AKS's admissions enforcer adds to every namespace selector.
-const ADDED_BY_AKS: [&str; 2] = ["control-plane", "kubernetes.azure.com/managedby"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -32,6 +32,11 @@ impl Phase {
     }
 }
 
+/// Every registration that the server can make.
+pub fn addresses() -> [Address; 3] {
+    [groups::address(), Phase::Mutate.address(), Phase::Validate.address()]
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
     /// Trusts the CAs in the Secret. It creates a registration only once requests can reach it.
@@ -41,10 +46,10 @@ pub enum Writer {
     Cli,
 }
 
-/// Returns whether anything was written.
+/// Returns whether anything was written. Of the groups' registration, it only sees to the removal.
 pub async fn reconcile(cluster: &Cluster, writer: Writer) -> Result<bool, ApiError> {
     let mut has_written = false;
-    for phase in Phase::BOTH {
+    for phase in [None, Some(Phase::Mutate), Some(Phase::Validate)] {
         has_written |= loop {
             if let Some(has_written) = reconcile_one(cluster, writer, phase).await.tolerate(&[ApiError::CONFLICT])? {
                 break has_written;
@@ -54,54 +59,28 @@ pub async fn reconcile(cluster: &Cluster, writer: Writer) -> Result<bool, ApiErr
     Ok(has_written)
 }
 
-/// Reads the registration before its sources, and writes against that version, so that a slow writer cannot undo a
-/// quicker one's newer work.
-async fn reconcile_one(cluster: &Cluster, writer: Writer, phase: Phase) -> Result<bool, ApiError> {
-    let address = phase.address();
-    let current = cluster.get(&address).await?;
+async fn reconcile_one(cluster: &Cluster, writer: Writer, phase: Option<Phase>) -> Result<bool, ApiError> {
+    let registration = Registration::read(cluster, phase.map_or_else(groups::address, Phase::address)).await?;
     let settings = Settings::read(cluster).await?.filter(|settings| !settings.is_suspended());
     let Some((settings, policy)) = settings.and_then(|it| it.policy_in_force().map(|policy| (it, policy))) else {
-        return if current.is_some() { cluster.delete(&address, "").await.map(|()| true) } else { Ok(false) };
+        return registration.remove(cluster).await;
     };
-    let ca_bundle = match (writer, &current) {
-        (Writer::Cli | Writer::Server { is_reachable: false }, None) => return Ok(false),
-        (Writer::Cli, Some(current)) if policy.spec.fails_closed() && !fails_closed(current) => return Ok(false),
-        (Writer::Cli, Some(current)) => ca_bundle(current).to_owned(),
-        (Writer::Server { .. }, _) => match cluster.get(&types::SECRET.at(config::NAMESPACE, TLS_SECRET)).await? {
-            Some(secret) => text(&secret["data"]["ca.crt"]).to_owned(),
-            None => return Ok(false),
-        },
+    let Some(phase) = phase else { return Ok(false) };
+    let ca_bundle = match (writer, registration.current()) {
+        (Writer::Cli | Writer::Server { is_reachable: false }, None) => None,
+        (Writer::Cli, Some(current)) if policy.spec.fails_closed() && !fails_closed(current) => None,
+        (Writer::Cli, Some(current)) => Some(ca_bundle(current).to_owned()),
+        (Writer::Server { .. }, _) => trusted_authorities(cluster).await?,
     };
+    let Some(ca_bundle) = ca_bundle else { return Ok(false) };
     let webhooks = Entries { policy: &policy, settings: &settings, ca_bundle: &ca_bundle, phase }.all();
-    let mut desired = current.clone().unwrap_or_else(|| {
-        json!({"apiVersion": address.resource.api_version, "kind": address.resource.kind, "metadata": {"name": NAME}})
-    });
-    let owner =
-        json!({"apiVersion": config::API_VERSION, "kind": config::KIND, "name": config::NAME, "uid": settings.uid()});
-    desired["metadata"]["ownerReferences"] = json!([owner]);
-    desired["metadata"]["labels"][MANAGED_BY.0] = MANAGED_BY.1.into();
-    desired["metadata"]["annotations"]["admissions.enforcer/disabled"] = "true".into();
-    desired["webhooks"] = webhooks.into();
-    match current.map(without_aks_additions) {
-        Some(current) if current == desired => Ok(false),
-        Some(_) => cluster.replace(&address, &desired).await.map(|_| true),
-        None => cluster.apply(&address, &desired, false).await.map(|_| true),
-    }
+    registration.write(cluster, &settings, webhooks).await
 }
 
-/// Putting these back would start a fight that neither side wins.
-fn without_aks_additions(mut registration: Value) -> Value {
-    for webhook in registration["webhooks"].as_array_mut().into_iter().flatten() {
-        let Some(selector) = webhook["namespaceSelector"].as_object_mut() else { continue };
-        let mut expressions = selector.get("matchExpressions").map(items).unwrap_or_default().to_vec();
-        expressions.retain(|expression| !ADDED_BY_AKS.contains(&text(&expression["key"])));
-        if expressions.is_empty() {
-            selector.remove("matchExpressions");
-        } else {
-            selector.insert("matchExpressions".into(), expressions.into());
-        }
-    }
-    registration
+/// The Secret's, as a `caBundle`.
+pub async fn trusted_authorities(cluster: &Cluster) -> Result<Option<String>, ApiError> {
+    let secret = cluster.get(&types::SECRET.at(config::NAMESPACE, TLS_SECRET)).await?;
+    Ok(secret.map(|secret| text(&secret["data"]["ca.crt"]).into()))
 }
 
 pub fn fails_closed(registration: &Value) -> bool {

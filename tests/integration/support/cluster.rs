@@ -82,6 +82,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         *self.is_reusable = self.keeps_installation && !std::thread::panicking();
+        kubectl("delete clusteradmissionpolicygroups,admissionpolicygroups --all --all-namespaces");
         for name in self.namespaces.borrow().iter() {
             // Pods first: the node has room for few, and a namespace takes seconds to start emptying.
             kubectl(&format!(

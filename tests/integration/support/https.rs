@@ -93,16 +93,29 @@ pub struct Server {
 
 impl Server {
     pub fn start(flags: &str) -> Self {
+        Self::start_with("", flags)
+    }
+
+    /// `variables` is like `A=1 B=2`.
+    pub fn start_with(variables: &str, flags: &str) -> Self {
         let (folder, issued) = (Folder::new(), certificate::issue("localhost", Duration::from_secs(3600)).unwrap());
         let (certificate, key) = (folder.write("tls.crt", issued.certificate), folder.write("tls.key", issued.key));
         let log = folder.write("log", "");
         folder.write("ca.crt", &issued.ca);
         let script = format!(
-            "exec kubectl-safeguards serve --listen 127.0.0.1:0 --tls-cert {certificate} --tls-key {key} {flags} 2>{log}"
+            "exec env {variables} kubectl-safeguards serve --listen 127.0.0.1:0 --tls-cert {certificate} --tls-key {key} {flags} 2>{log}"
         );
         let process = command(&script).stdin(Stdio::null()).spawn().unwrap();
-        eventually("the server's first log line", || folder.read("log").ends_with('\n'));
-        let started: Value = serde_json::from_str(folder.read("log").lines().next().unwrap()).unwrap();
+        let listening = || {
+            folder
+                .read("log")
+                .split_inclusive('\n')
+                .find(|it| it.contains("listening") || it.starts_with("error"))
+                .map(String::from)
+        };
+        eventually("the server's start", || listening().is_some_and(|line| line.ends_with('\n')));
+        let started: Value =
+            serde_json::from_str(&listening().unwrap()).unwrap_or_else(|_| panic!("{}", folder.read("log")));
         Self {
             process,
             endpoint: Endpoint::new(started["address"].as_str().unwrap(), "localhost", issued.ca.as_bytes()),

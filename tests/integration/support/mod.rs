@@ -1,11 +1,16 @@
 pub mod api;
 pub mod cluster;
+pub mod groups;
+pub mod http;
 pub mod https;
 pub mod objects;
 pub mod random_pods;
+pub mod registry;
 pub mod release;
 pub mod run;
+pub mod sigstore;
 pub mod terminal;
+pub mod wasm;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

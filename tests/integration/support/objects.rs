@@ -69,7 +69,7 @@ pub fn review(object: &Value) -> Value {
     let (group, version) = object["apiVersion"].as_str().unwrap().rsplit_once('/').unwrap_or(("", "v1"));
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "uid-1", "kind": {"group": group, "version": version, "kind": object["kind"]}, "namespace": "shop",
-        "operation": "CREATE", "userInfo": {"username": "alice"}, "object": object}})
+        "name": object["metadata"]["name"], "operation": "CREATE", "userInfo": {"username": "alice"}, "object": object}})
 }
 
 /// JSON merge patches at three depths.

@@ -17,6 +17,7 @@ pub fn command(script: &str) -> Command {
         .args(["-o", "pipefail", "-c", script])
         .current_dir(super::repository())
         .env("PATH", path)
+        .env("XDG_CACHE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"))
         .env_remove("RUST_BACKTRACE");
     if std::env::var_os("SAFEGUARDS_TEST_CLUSTER").is_none() {
         // Never the developer's own cluster.

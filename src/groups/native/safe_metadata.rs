@@ -1,0 +1,93 @@
+//! `safe-labels` and `safe-annotations`
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regex_lite::{Regex, RegexBuilder};
+use serde::Deserialize;
+
+use super::{Made, Native, invalid};
+use crate::config::Fields;
+use crate::groups::{Caller, Input, Outcome};
+use crate::model::node::{Entry, Value};
+use crate::model::path::FieldPath;
+
+/// For all of one member's expressions together.
+const MAX_COMPILED_BYTES: usize = 1 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Settings {
+    denied_labels: BTreeSet<String>,
+    mandatory_labels: BTreeSet<String>,
+    constrained_labels: BTreeMap<String, String>,
+    denied_annotations: BTreeSet<String>,
+    mandatory_annotations: BTreeSet<String>,
+    constrained_annotations: BTreeMap<String, String>,
+}
+
+struct SafeMetadata {
+    /// `labels` or `annotations`.
+    field: &'static str,
+    denied: BTreeSet<String>,
+    mandatory: BTreeSet<String>,
+    /// As in Go, `\w` and `\d` are ASCII.
+    constrained: BTreeMap<String, Regex>,
+}
+
+pub fn new(field: &'static str, settings: &Fields) -> Made {
+    let own: Fields = settings.clone().into_iter().filter(|(key, _)| key.ends_with(field)).collect();
+    let (denied, mandatory, patterns) = match super::read::<Settings>(&own)? {
+        it if field == "labels" => (it.denied_labels, it.mandatory_labels, it.constrained_labels),
+        it => (it.denied_annotations, it.mandatory_annotations, it.constrained_annotations),
+    };
+    if let Some(key) = denied.iter().find(|key| mandatory.contains(*key) || patterns.contains_key(*key)) {
+        return invalid(&format!("denied_{field}"), format!("{key:?} is also mandatory or constrained"));
+    }
+    let mut constrained = BTreeMap::new();
+    for (key, pattern) in &patterns {
+        match RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES / patterns.len()).build() {
+            Ok(regex) => _ = constrained.insert(key.clone(), regex),
+            Err(error) => {
+                return invalid(&format!("constrained_{field}.{key}"), format!("is not a regular expression: {error}"));
+            }
+        }
+    }
+    Ok(Box::new(SafeMetadata { field, denied, mandatory, constrained }))
+}
+
+impl SafeMetadata {
+    fn breaks_constraint(&self, entry: &Entry) -> bool {
+        self.constrained.get(entry.key).is_some_and(|regex| match entry.node.value {
+            Value::Unread(json) => !regex.is_match(&serde_json::from_str::<String>(json.get()).unwrap_or_default()),
+            _ => !regex.is_match(entry.node.as_str().unwrap_or_default()),
+        })
+    }
+}
+
+impl Native for SafeMetadata {
+    fn judge(&self, input: &Input, _: &dyn Fn() -> Caller) -> Result<Outcome, String> {
+        let present = input.node.get("metadata").get(self.field);
+        let keys = |is_at_fault: &dyn Fn(&Entry) -> bool| {
+            let mut keys: Vec<&str> = present.entries().iter().filter(|it| is_at_fault(it)).map(|it| it.key).collect();
+            // The API server sorts them, and a file need not.
+            keys.sort_unstable();
+            keys
+        };
+        let missing = self.mandatory.iter().map(String::as_str).filter(|key| present.entry(key).is_none());
+        let denied = if self.field == "labels" { " are denied: " } else { " are not allowed: " };
+        let faults = [
+            ("", denied, keys(&|entry| self.denied.contains(entry.key))),
+            ("", " are violating user constraints: ", keys(&|entry| self.breaks_constraint(entry))),
+            ("mandatory ", " are missing: ", missing.collect()),
+        ];
+        let sentences: Vec<String> = faults
+            .iter()
+            .filter(|(.., keys)| !keys.is_empty())
+            .map(|(adjective, verb, keys)| ["The following ", adjective, self.field, verb, &keys.join(",")].concat())
+            .collect();
+        Ok(match sentences.is_empty() {
+            true => Outcome::Accepted,
+            false => Outcome::rejected(sentences.join(". "), &FieldPath::of(&["metadata", self.field])),
+        })
+    }
+}

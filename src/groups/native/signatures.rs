@@ -1,0 +1,97 @@
+//! `verify-image-signatures`
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::{Made, Native, invalid};
+use crate::config::Fields;
+use crate::groups::signature::{Requirement, Signers, Unverified, verify_images};
+use crate::groups::{Caller, Input, Outcome};
+use crate::model::image::ImageRef;
+use crate::model::pod::Member as Container;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Settings {
+    #[serde(default)]
+    signatures: Vec<serde_json::Map<String, serde_json::Value>>,
+    modify_images_with_digest: Option<bool>,
+}
+
+struct VerifySignatures {
+    entries: Vec<(WildMatch, Requirement)>,
+    pins_digests: bool,
+}
+
+pub fn new(settings: &Fields) -> Made {
+    let Settings { signatures, modify_images_with_digest } = super::read(settings)?;
+    if signatures.is_empty() {
+        return invalid("signatures", "needs at least one entry");
+    }
+    let mut entries = Vec::new();
+    for (index, entry) in signatures.iter().enumerate() {
+        let field = format!("signatures[{index}]");
+        let Some(image) = entry.get("image").and_then(|image| image.as_str()).filter(|image| !image.is_empty()) else {
+            return invalid(&format!("{field}.image"), "is required: a name or a glob");
+        };
+        let requirement = serde_path_to_error::deserialize::<_, Signers>(entry)
+            .map_err(crate::config::ConfigError::from_serde)
+            .and_then(Requirement::new);
+        entries.push((WildMatch::new(image), requirement.map_err(|error| error.under(&field).under("settings"))?));
+    }
+    Ok(Box::new(VerifySignatures { entries, pins_digests: modify_images_with_digest.unwrap_or(true) }))
+}
+
+impl VerifySignatures {
+    /// A glob is also tried on the full name, or `index.docker.io/a/b` would slip past `docker.io/a/*`.
+    fn requirements(&self, image: &str) -> Vec<&Requirement> {
+        let in_full = ImageRef::split(image).in_full();
+        let applies = |glob: &WildMatch| glob.matches(image) || glob.matches(&in_full);
+        self.entries.iter().filter(|(glob, _)| applies(glob)).map(|(_, requirement)| requirement).collect()
+    }
+}
+
+impl Native for VerifySignatures {
+    fn asks_registries(&self) -> bool {
+        true
+    }
+
+    fn judge(&self, input: &Input, caller: &dyn Fn() -> Caller) -> Result<Outcome, String> {
+        let containers = input.pod()?.into_iter().flat_map(|pod| pod.containers());
+        let (containers, demands): (Vec<Container>, Vec<(&str, Vec<&Requirement>)>) = containers
+            .map(|container| (container, (container.image, self.requirements(container.image))))
+            .filter(|(_, (_, requirements))| !requirements.is_empty())
+            .unzip();
+        let (mut refusals, mut failure, mut pinned) = (Vec::new(), None, Vec::new());
+        for (container, result) in containers.iter().zip(verify_images(&demands, input.host.as_ref(), &caller())) {
+            let image = container.image;
+            match result {
+                Ok(digest) if self.pins_digests && !image.contains(&digest) => pinned.push((container, digest)),
+                Ok(_) => {}
+                Err(Unverified::Refused(reason)) => {
+                    refusals.push((container, format!("verification of image {image} failed: {reason}")));
+                }
+                Err(Unverified::Unknown(reason)) => {
+                    failure = failure.or(Some(format!("cannot verify {image}: {reason}")))
+                }
+            }
+        }
+        if let Some((container, _)) = refusals.first() {
+            let reasons: Vec<&str> = refusals.iter().map(|(_, reason)| reason.as_str()).collect();
+            let name = input.object?.map_or("", |object| object.name());
+            let message = format!("Resource {name} is not accepted: {}", reasons.join(", "));
+            return Ok(Outcome::rejected(message, &container.path(&["image"])));
+        }
+        failure.map_or(Ok(()), Err)?;
+        if pinned.is_empty() {
+            return Ok(Outcome::Accepted);
+        }
+        let mut object = input.node.to_json();
+        for (container, digest) in pinned {
+            if let Some(image) = object.pointer_mut(&container.path(&["image"]).pointer()) {
+                *image = format!("{}@{digest}", container.image).into();
+            }
+        }
+        Ok(Outcome::Mutated(object.into()))
+    }
+}

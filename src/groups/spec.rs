@@ -1,0 +1,151 @@
+//! The `spec` of a policy group, as users write it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::api::admissionregistration::v1::MatchCondition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{FailurePolicy, Fields};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct GroupSpec {
+    pub policies: BTreeMap<String, MemberSpec>,
+    pub expression: String,
+    pub message: Option<String>,
+    pub rules: Vec<ResourceRule>,
+    pub mode: GroupMode,
+    pub failure_policy: FailurePolicy,
+    pub timeout_seconds: u64,
+    pub match_policy: MatchPolicy,
+    pub side_effects: SideEffects,
+    pub object_selector: LabelSelector,
+    pub namespace_selector: Option<LabelSelector>,
+    pub match_conditions: Vec<MatchCondition>,
+    pub background_audit: bool,
+    /// These two are about Kubewarden's own servers, and have no effect.
+    pub policy_server: String,
+    pub allow_inside_admission_controller_namespace: bool,
+}
+
+impl Default for GroupSpec {
+    fn default() -> Self {
+        Self {
+            policies: BTreeMap::new(),
+            expression: String::new(),
+            message: None,
+            rules: Vec::new(),
+            mode: GroupMode::Protect,
+            failure_policy: FailurePolicy::Fail,
+            timeout_seconds: 10,
+            match_policy: MatchPolicy::Equivalent,
+            side_effects: SideEffects::None,
+            object_selector: LabelSelector::default(),
+            namespace_selector: None,
+            match_conditions: Vec::new(),
+            background_audit: true,
+            policy_server: String::new(),
+            allow_inside_admission_controller_namespace: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct MemberSpec {
+    pub module: String,
+    pub settings: Fields,
+    pub timeout_eval_seconds: Option<u64>,
+    pub context_aware_resources: Vec<KindRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KindRef {
+    pub api_version: String,
+    pub kind: String,
+}
+
+impl KindRef {
+    pub fn is(&self, api_version: &str, kind: &str) -> bool {
+        self.kind == kind && self.api_version == api_version
+    }
+}
+
+impl fmt::Display for KindRef {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} {}", self.api_version, self.kind)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ResourceRule {
+    pub api_groups: Vec<String>,
+    pub api_versions: Vec<String>,
+    pub resources: Vec<String>,
+    pub operations: Vec<Verb>,
+    pub scope: Scope,
+}
+
+impl ResourceRule {
+    pub fn has_wildcard(&self) -> bool {
+        self.api_groups.iter().chain(&self.resources).any(|name| name.contains('*'))
+    }
+
+    pub fn covers_group(&self, group: &str) -> bool {
+        self.api_groups.iter().any(|named| named == "*" || named == group)
+    }
+
+    /// The resource itself, and not one of its subresources.
+    pub fn covers_resource(&self, resource: &str) -> bool {
+        let covers = |named: &str| named == "*" || named == resource;
+        self.resources.iter().any(|named| covers(named.strip_suffix("/*").unwrap_or(named)))
+    }
+
+    pub fn covers_verb(&self, verb: Verb) -> bool {
+        self.operations.iter().any(|named| *named == verb || *named == Verb::All)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+    Connect,
+    #[serde(rename = "*")]
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    Cluster,
+    Namespaced,
+    #[default]
+    #[serde(rename = "*")]
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GroupMode {
+    Protect,
+    /// Logs what it would deny, and allows it.
+    Monitor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MatchPolicy {
+    Exact,
+    Equivalent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SideEffects {
+    None,
+    NoneOnDryRun,
+}

@@ -1,0 +1,107 @@
+//! Reaches registries as the configuration says, and keeps tenants to the ones that it names.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::Context;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::Client;
+
+use super::Pace;
+use crate::cluster::{ApiError, Cluster, Tolerate, text, types};
+use crate::config::{self, ImagePatterns, Policy, Registry};
+use crate::groups::Caller;
+use crate::model::image::ImageRef;
+use crate::registry::{Credentials, Repository, http};
+
+pub const LOOKUP_TIME: Duration = Duration::from_secs(15);
+
+pub struct Registries {
+    configured: Vec<Registry>,
+    allowed_modules: ImagePatterns,
+    cluster: Option<Cluster>,
+    pace: Pace,
+    /// By configured host; "" for all others.
+    clients: Mutex<HashMap<String, Client>>,
+    /// In a batch, a registry that cannot be reached is not waited for again.
+    unreachable: Mutex<HashMap<String, String>>,
+}
+
+impl Registries {
+    pub fn new(policy: &Policy, cluster: Option<Cluster>, pace: Pace) -> Self {
+        let (configured, allowed_modules) = (policy.spec.registries.clone(), policy.allowed_modules.clone());
+        Self { configured, allowed_modules, cluster, pace, clients: Mutex::default(), unreachable: Mutex::default() }
+    }
+
+    pub fn admit(&self, image: &str, caller: &Caller) -> Result<(), String> {
+        let host = ImageRef::parse(image).ok_or("it is not an image reference")?.registry;
+        if caller.is_tenant && self.entry(host).is_none() && !self.allowed_modules.names_registry(host) {
+            return Err(format!(
+                "a namespaced group cannot contact {host}, which is in neither the configuration's registries nor its \
+                 allowedModules"
+            ));
+        }
+        Ok(())
+    }
+
+    fn entry(&self, host: &str) -> Option<&Registry> {
+        self.configured.iter().find(|registry| registry.is_for(host))
+    }
+
+    pub fn client(&self, host: &str) -> anyhow::Result<Client> {
+        let registry = self.entry(host).cloned().unwrap_or_default();
+        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients.get(&registry.host) {
+            return Ok(client.clone());
+        }
+        let client = http::client(&registry)?;
+        Ok(clients.entry(registry.host).or_insert(client).clone())
+    }
+
+    pub async fn open(&self, image: ImageRef<'_>) -> anyhow::Result<Repository> {
+        let registry = self.entry(image.registry).cloned().unwrap_or_default();
+        let host = Repository::host_of(image, &registry).to_owned();
+        let credentials = match self.pull_secret(&registry.secret).await? {
+            Some(secret) => {
+                let found =
+                    [&host, image.registry].into_iter().find_map(|host| Credentials::from_secret(&secret, host));
+                Some(found.with_context(|| format!("the Secret {} has no credentials for {host}", registry.secret))?)
+            }
+            // A credential helper is a program, which may take its time.
+            None => tokio::task::spawn_blocking(move || Credentials::from_docker_config(&host)).await?,
+        };
+        Ok(Repository::new(image, &registry, self.client(image.registry)?, credentials))
+    }
+
+    /// `None` where there is none to read, or where a user may not: their own Docker config then applies.
+    async fn pull_secret(&self, name: &str) -> anyhow::Result<Option<Vec<u8>>> {
+        let Some(cluster) = self.cluster.as_ref().filter(|_| !name.is_empty()) else { return Ok(None) };
+        let address = types::SECRET.at(config::NAMESPACE, name);
+        let Some(secret) = cluster.get(&address).await.tolerate(&[ApiError::FORBIDDEN])? else { return Ok(None) };
+        let secret = secret.with_context(|| format!("there is no {address}"))?;
+        Ok(Some(BASE64_STANDARD.decode(text(&secret["data"][".dockerconfigjson"]))?))
+    }
+
+    /// Bounds `work` in time, and words its failure.
+    pub async fn ask<T>(
+        &self,
+        image: ImageRef<'_>,
+        time: Duration,
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> Result<T, String> {
+        let unreachable = || self.unreachable.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(reason) = unreachable().get(image.registry) {
+            return Err(reason.clone());
+        }
+        let cause = match tokio::time::timeout(time, work).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) if error.is::<reqwest::Error>() => error.root_cause().to_string(),
+            Ok(Err(error)) => return Err(format!("cannot read from {}: {error:#}", image.registry)),
+            Err(_) => format!("no answer within {time:?}"),
+        };
+        let reason = format!("cannot reach {}: {cause}", image.registry);
+        unreachable().extend((self.pace == Pace::Batch).then(|| (image.registry.into(), reason.clone())));
+        Err(reason)
+    }
+}

@@ -1,0 +1,174 @@
+//! What is kept of a finding, and where it stands in its file.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use crate::groups::Cause;
+use crate::model::finding::{Action, Finding};
+use crate::model::node::{Node, Value};
+use crate::model::path::{FieldPath, Segment};
+use crate::model::rule::Rule;
+use crate::source::{Position, Source};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RuleId {
+    BuiltIn(Rule),
+    /// `group/NAME`
+    Group(Arc<str>),
+}
+
+impl RuleId {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::BuiltIn(rule) => rule.name(),
+            Self::Group(name) => name,
+        }
+    }
+
+    pub fn built_in(&self) -> Option<Rule> {
+        if let Self::BuiltIn(rule) = self { Some(*rule) } else { None }
+    }
+
+    pub fn summary(&self) -> &'static str {
+        self.built_in().map_or("A policy group's expression holds", |rule| crate::engine::explanation(rule).summary)
+    }
+}
+
+impl From<Rule> for RuleId {
+    fn from(rule: Rule) -> Self {
+        Self::BuiltIn(rule)
+    }
+}
+
+impl fmt::Display for RuleId {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl Serialize for RuleId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// Text that thousands of findings may have in common.
+#[derive(Clone, Debug)]
+pub enum Text {
+    Fixed(&'static str),
+    Own(Box<str>),
+    Shared(Arc<str>),
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        match self {
+            Self::Fixed(text) => text,
+            Self::Own(text) => text,
+            Self::Shared(text) => text,
+        }
+    }
+}
+
+impl<T: Into<Cow<'static, str>>> From<T> for Text {
+    fn from(text: T) -> Self {
+        match text.into() {
+            Cow::Borrowed(text) => Self::Fixed(text),
+            Cow::Owned(text) => Self::Own(text.into()),
+        }
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self)
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+/// Keeps one copy of each text, which is what lets a large cluster's report fit in the webhook's memory.
+#[derive(Default)]
+pub struct SharedTexts(HashSet<Arc<str>>);
+
+impl SharedTexts {
+    pub fn share(&mut self, findings: &mut Vec<ReportedFinding>) {
+        findings.shrink_to_fit();
+        for text in findings.iter_mut().flat_map(|it| [&mut it.message, &mut it.remedy, &mut it.path]) {
+            if let Text::Own(own) = text {
+                let shared = self.0.get(&**own).cloned().unwrap_or_else(|| Arc::from(&**own));
+                self.0.insert(shared.clone());
+                *text = Text::Shared(shared);
+            }
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct ReportedFinding {
+    pub rule: RuleId,
+    pub action: Action,
+    pub message: Text,
+    pub remedy: Text,
+    pub path: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    /// A group's members that rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub causes: Option<Box<[Cause]>>,
+    /// In the origin's source: the field, or the nearest parent of one that is missing.
+    #[serde(skip)]
+    pub offset: u32,
+    #[serde(skip)]
+    pub is_missing: bool,
+}
+
+impl ReportedFinding {
+    pub fn new(finding: Finding, object: Node, source: Option<&Source>) -> Self {
+        let Finding { rule, action, message, remedy, path, .. } = finding;
+        Self::at(rule.into(), action, [message.into(), remedy.into()], &path, object, source)
+    }
+
+    pub fn at(
+        rule: RuleId,
+        action: Action,
+        [message, remedy]: [Text; 2],
+        path: &FieldPath,
+        object: Node,
+        source: Option<&Source>,
+    ) -> Self {
+        let (offset, is_missing) = if source.is_some() { locate(object, path) } else { (0, false) };
+        let position = source.and_then(|source| source.file_position(offset as usize));
+        let (line, column) = position.map(|Position { line, column }| (line as u32, column as u32)).unzip();
+        Self { rule, action, message, remedy, path: path.text().into(), line, column, causes: None, offset, is_missing }
+    }
+}
+
+/// A scalar is shown at its value, and a collection or a missing field's parent at its key.
+fn locate(root: Node, path: &FieldPath) -> (u32, bool) {
+    let (mut node, mut label) = (root, root.offset);
+    for segment in path.segments() {
+        let child = match *segment {
+            Segment::Key(key) => node.entry(key).map(|entry| (entry.node, entry.key_offset)),
+            Segment::Index(index) => node.items().get(index).map(|item| (*item, item.offset)),
+        };
+        let Some(child) = child else { return (label, true) };
+        (node, label) = child;
+    }
+    let is_scalar = !matches!(node.value, Value::Null | Value::List(_) | Value::Map(_));
+    let is_in_key = path.passes_through("labels");
+    (if is_scalar && !is_in_key { node.offset } else { label }, node.is_null())
+}

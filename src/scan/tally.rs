@@ -1,0 +1,222 @@
+//! Judges a cluster's objects as they arrive. What a controller makes is reported under its workload.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
+use bumpalo::Bump;
+
+use super::groups::Case;
+use super::live::{LiveScan, Question, Visitor};
+use crate::cluster::{Address, ApiError, ResourceType, Served, Tolerate};
+use crate::config::Sender;
+use crate::engine::{self, Context, Request};
+use crate::fix;
+use crate::model::finding::{Action, Finding};
+use crate::model::json::JsonReader;
+use crate::model::kind::Kind;
+use crate::model::object::{Body, Object, Owner};
+use crate::model::view::Shaped;
+use crate::report::{ObjectResult, Report, ReportedFinding, SharedTexts};
+use crate::source::{Remark, yaml};
+
+/// An object whose owner the selection did not include.
+struct Waiting {
+    resource: ResourceType,
+    json: String,
+    owner: Address,
+}
+
+pub struct Tally<'t, 'v> {
+    scan: &'t LiveScan<'t>,
+    context: Context<'t>,
+    types: &'t [Served],
+    visit_object: Visitor<'v>,
+    report: Report<'static>,
+    texts: SharedTexts,
+    /// The result that each UID is reported under.
+    workloads: HashMap<String, usize>,
+    /// The security findings of each result, which its Pods would only repeat, as hashes.
+    reported: HashSet<u64>,
+    hasher: RandomState,
+    waiting: Vec<Waiting>,
+}
+
+impl<'t, 'v> Tally<'t, 'v> {
+    pub fn new(scan: &'t LiveScan<'t>, context: Context<'t>, types: &'t [Served], visit_object: Visitor<'v>) -> Self {
+        let (report, texts, workloads, reported, hasher, waiting) = Default::default();
+        Self { scan, context, types, visit_object, report, texts, workloads, reported, hasher, waiting }
+    }
+
+    /// Fetches the missing owners, and theirs, and then adds each generation after its parents.
+    pub async fn finish(mut self) -> Result<Report<'static>, ApiError> {
+        let (mut asked, mut next): (HashSet<String>, usize) = Default::default();
+        while let Some(owner) = self.waiting.get(next).map(|child| child.owner.clone()) {
+            next += 1;
+            if asked.insert(owner.url())
+                && let Some(found) = self.scan.cluster.get(&owner).await.tolerate(&[ApiError::FORBIDDEN])?.flatten()
+            {
+                self.add(&owner.resource, &found.to_string(), true);
+            }
+        }
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.sort_by_key(|child| self.types.iter().position(|served| served.resource == child.resource));
+        waiting.iter().for_each(|child| self.add(&child.resource, &child.json, false));
+        Ok(self.report)
+    }
+
+    pub fn add(&mut self, resource: &ResourceType, json: &str, may_wait: bool) {
+        let arena = Bump::with_capacity(json.len() * 2);
+        let problem = match JsonReader::for_api(&arena, usize::MAX).read(json) {
+            Ok(node) => {
+                let read =
+                    Object::read_as(node, &resource.api_version, &resource.kind, &self.context.policy.custom_kinds);
+                let added =
+                    read.and_then(|object| self.add_object(&object, resource, may_wait.then_some(json), &arena));
+                let (Err(error), metadata) = (added, node.get("metadata")) else { return };
+                format!("{}: {error}", resource.at(metadata.str("namespace"), metadata.str("name")))
+            }
+            Err(error) => format!("a {} cannot be read: {error}", resource.kind),
+        };
+        self.report.errors.push(Remark::general(problem));
+    }
+
+    /// With `json`, an object whose owner is not known yet is put aside.
+    fn add_object<'a>(
+        &mut self,
+        object: &Object<'a>,
+        resource: &ResourceType,
+        json: Option<&str>,
+        arena: &'a Bump,
+    ) -> Shaped<()>
+    where
+        't: 'a,
+    {
+        let (namespace, uid) = (object.metadata.namespace, object.metadata.uid);
+        if self.workloads.contains_key(uid) {
+            return Ok(());
+        }
+        let owner = object.controller().filter(|_| object.kind.is_derived());
+        let parent = owner.and_then(|owner| self.workloads.get(owner.uid).copied());
+        let address_of = |owner: &Owner| {
+            let is_its = |served: &&Served| served.resource.is(owner.api_version, owner.kind) && served.is_namespaced;
+            self.types.iter().find(is_its).map(|served| served.resource.at(namespace, owner.name))
+        };
+        if let (None, Some(json), Some(owner)) = (parent, json, owner.and_then(address_of)) {
+            self.waiting.push(Waiting { resource: resource.clone(), json: json.into(), owner });
+            return Ok(());
+        }
+        let Some(index) = parent.map_or_else(|| self.add_result(object, arena), |index| Ok(Some(index)))? else {
+            return Ok(());
+        };
+        if object.kind != Kind::Pod {
+            self.workloads.insert(uid.into(), index);
+        }
+        if is_running_pod(object) {
+            self.add_pod_findings(object, index);
+        }
+        if parent.is_some() && is_in_use(object) {
+            self.add_group_findings(object, index, arena);
+        }
+        if object.kind == Kind::Pod || parent.is_none() {
+            (self.visit_object)(object, &self.report.results[index], self.context);
+        }
+        Ok(())
+    }
+
+    /// `None` for an object that was listed only for the groups, and that none of them judges.
+    fn add_result<'a>(&mut self, object: &Object<'a>, arena: &'a Bump) -> Shaped<Option<usize>>
+    where
+        't: 'a,
+    {
+        let (namespace, index, policy) = (object.metadata.namespace, self.report.results.len(), self.context.policy);
+        let request = Request { object, old: None, namespace, sender: Sender::Unknown };
+        let evaluation = match self.scan.question {
+            Question::Stored => engine::inspect(request, self.context),
+            Question::Submitted { .. } => engine::evaluate(request, self.context, arena)?,
+        };
+        let mutated = evaluation.mutated;
+        let by_groups = match self.scan.groups.filter(|groups| !groups.is_empty()) {
+            Some(groups) => {
+                let object = &Object::read_as(mutated, object.api_version, object.kind_name, &policy.custom_kinds)?;
+                groups.judge(Case { object, old: None, namespace, sender: Sender::Unknown, policy }, arena)
+            }
+            None => None,
+        };
+        if by_groups.is_none() && !object.kind.is_judged() {
+            return Ok(None);
+        }
+        let security = evaluation.findings.iter().filter(|finding| finding.rule.is_security());
+        self.reported.extend(security.map(|finding| self.hasher.hash_one((index, finding.identity()))));
+        let mut result = ObjectResult::new(object, namespace, evaluation, None);
+        result.uid = object.metadata.uid.into();
+        by_groups.into_iter().for_each(|found| result.add(found.into_iter().map(|it| it.report(object, None))));
+        self.texts.share(&mut result.findings);
+        if let Question::Submitted { wants_manifests, wants_diffs } = self.scan.question {
+            let as_manifest = |node| fix::without_server_fields(node, object, arena);
+            match wants_manifests.then(|| yaml::to_string(&as_manifest(mutated).to_json())).transpose() {
+                Ok(text) => result.manifest = text,
+                Err(error) => {
+                    self.report.errors.push(Remark::general(format!("cannot print {}: {error}", result.title())))
+                }
+            }
+            if wants_diffs && result.is_mutated() {
+                result.diff = fix::diff_objects(&result.title(), as_manifest(object.node), as_manifest(mutated));
+            }
+        }
+        self.report.results.push(result);
+        Ok(Some(index))
+    }
+
+    /// What only the Pod shows, such as an injected sidecar.
+    fn add_pod_findings(&mut self, pod: &Object, index: usize) {
+        let mut findings = replacement_findings(pod, self.context);
+        findings.retain(|finding| self.reported.insert(self.hasher.hash_one((index, finding.identity()))));
+        let findings = findings.into_iter().map(|finding| ReportedFinding::new(finding, pod.node, None));
+        self.add_under(index, pod, findings.collect());
+    }
+
+    /// A group counts once for a workload, however many of its Pods it would refuse.
+    fn add_group_findings<'a>(&mut self, made: &Object<'a>, index: usize, arena: &'a Bump) {
+        let (namespace, policy) = (made.metadata.namespace, self.context.policy);
+        let case = Case { object: made, old: None, namespace, sender: Sender::Controller, policy };
+        let found = self.scan.groups.and_then(|groups| groups.judge(case, arena)).unwrap_or_default();
+        let known = &self.report.results[index].findings;
+        let new = found.into_iter().filter(|finding| !known.iter().any(|it| it.rule.name() == &*finding.rule));
+        self.add_under(index, made, new.map(|finding| finding.report(made, None)).collect());
+    }
+
+    fn add_under(&mut self, index: usize, made: &Object, findings: Vec<ReportedFinding>) {
+        let in_it = |finding: ReportedFinding| ReportedFinding {
+            message: format!("{} (in {} {})", finding.message, made.kind_name, made.name()).into(),
+            ..finding
+        };
+        if !findings.is_empty() {
+            self.report.results[index].add(findings.into_iter().map(in_it));
+        }
+    }
+}
+
+pub fn is_running_pod(object: &Object) -> bool {
+    object.kind == Kind::Pod && !matches!(object.node.get("status").str("phase"), "Succeeded" | "Failed")
+}
+
+/// Not a Deployment's earlier revision, and not a Job or a Pod that has ended.
+fn is_in_use(made: &Object) -> bool {
+    match (made.kind, &made.body) {
+        (Kind::ReplicaSet, Body::Workload { replicas, .. }) => *replicas > 0,
+        (Kind::Job, _) => !made.node.get("status").get("active").is_null(),
+        _ => is_running_pod(made),
+    }
+}
+
+/// What would be found in the Pod that a controller makes to replace this one.
+pub fn replacement_findings<'a>(pod: &Object<'a>, context: Context) -> Vec<Finding<'a>> {
+    let sender = if pod.is_mirror_pod() { Sender::Kubelet } else { Sender::Controller };
+    let request = Request { object: pod, old: None, namespace: pod.metadata.namespace, sender };
+    let mut findings = engine::validate(request, context);
+    findings.extend(
+        engine::admission::predict(request, context).into_iter().filter(|finding| finding.action == Action::Deny),
+    );
+    findings.retain(|finding| !finding.path.passes_through("ephemeralContainers"));
+    findings
+}

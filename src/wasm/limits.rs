@@ -1,0 +1,81 @@
+//! Keeps modules within the process's memory, since running out of it would stop the safeguards too.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use wasmtime::{ResourceLimiter, format_err};
+
+/// Each instance gets this much whatever the others take. Most modules need no more.
+const GUARANTEED: usize = 4 << 20;
+const MAX_TABLE_ELEMENTS: usize = 1 << 18;
+
+static SHARED_IN_USE: AtomicUsize = AtomicUsize::new(0);
+
+/// All are shares of one figure, so that raising the Pod's memory limit raises them all.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub memory: usize,
+}
+
+impl Limits {
+    /// Compiling takes about twenty times a module's size.
+    pub fn module(self) -> usize {
+        self.memory / 32
+    }
+
+    /// For the machine code of all modules.
+    pub fn code(self) -> usize {
+        self.memory / 4
+    }
+
+    pub fn instance(self) -> usize {
+        self.memory / 8
+    }
+
+    fn all_instances(self) -> usize {
+        self.memory / 2
+    }
+}
+
+/// One instance's memory.
+pub struct Allowance {
+    limits: Limits,
+    borrowed: usize,
+}
+
+impl Allowance {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, borrowed: 0 }
+    }
+}
+
+impl ResourceLimiter for Allowance {
+    fn memory_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        if desired > self.limits.instance() {
+            return Err(format_err!("it needs more than its {} MiB of memory", self.limits.instance() >> 20));
+        }
+        let more = desired.saturating_sub(GUARANTEED + self.borrowed);
+        self.borrowed += more;
+        if more > 0 && SHARED_IN_USE.fetch_add(more, Ordering::Relaxed) + more > self.limits.all_instances() {
+            return Err(format_err!("the modules that are running have used up their memory"));
+        }
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(desired <= MAX_TABLE_ELEMENTS)
+    }
+
+    fn memories(&self) -> usize {
+        1
+    }
+
+    fn tables(&self) -> usize {
+        4
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        SHARED_IN_USE.fetch_sub(self.borrowed, Ordering::Relaxed);
+    }
+}

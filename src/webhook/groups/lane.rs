@@ -1,0 +1,51 @@
+//! Bounds the threads and the waiting requests of one group, or of one tenant, so that its slowness stays its own.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+
+const MAX_WAITING: usize = 64;
+
+static ALL_TENANTS: Semaphore = Semaphore::const_new(24);
+
+pub struct Lane {
+    places: Semaphore,
+    threads: Arc<Semaphore>,
+    is_tenant: bool,
+}
+
+pub struct Turn {
+    _permits: (OwnedSemaphorePermit, Option<SemaphorePermit<'static>>),
+}
+
+impl Lane {
+    /// For work that takes memory and processor time. Three instances at their limit leave memory for others.
+    pub const NARROW: usize = 3;
+    /// For work that only waits for registries.
+    pub const WIDE: usize = 16;
+
+    pub fn new(threads: usize, is_tenant: bool) -> Arc<Self> {
+        Arc::new(Self { places: Semaphore::new(MAX_WAITING), threads: Semaphore::new(threads).into(), is_tenant })
+    }
+
+    pub async fn enter(&self, deadline: Instant) -> Option<Turn> {
+        let _place = self.places.try_acquire().ok()?;
+        let turn = async {
+            let own = self.threads.clone().acquire_owned().await.ok()?;
+            Some(Turn { _permits: (own, if self.is_tenant { ALL_TENANTS.acquire().await.ok() } else { None }) })
+        };
+        tokio::time::timeout_at(deadline.into(), turn).await.ok()?
+    }
+}
+
+impl Turn {
+    /// The turn lasts until the work ends, even if the client has left.
+    pub async fn run<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
+        let task = crate::host::run_apart(move || {
+            let _turn = self;
+            work()
+        });
+        task.await.map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,120 @@
+//! The groups that this replica can answer for.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use tokio::sync::{Notify, watch};
+
+use super::lane::Lane;
+use crate::groups::{Group, Host};
+use crate::webhook::metrics::{GroupCounters, Metrics};
+
+/// The longest that the API server waits for any webhook.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+
+pub struct Served {
+    pub group: Group,
+    pub generation: i64,
+    pub(super) lane: Arc<Lane>,
+    pub(super) counters: GroupCounters,
+}
+
+#[derive(Default)]
+struct Versions {
+    uid: String,
+    /// The newest generation that has been loaded, whole or not, or found invalid.
+    settled: i64,
+    latest: Option<Arc<Served>>,
+    /// It goes on answering while an edit cannot be loaded, because the registration still names it.
+    last_whole: Option<Arc<Served>>,
+}
+
+#[derive(Default)]
+pub struct ServedGroups {
+    by_key: RwLock<HashMap<String, Versions>>,
+    tenant_lanes: Mutex<HashMap<String, Weak<Lane>>>,
+    /// When the latest listing began. Every change here is announced through it.
+    listed: watch::Sender<Option<Instant>>,
+    /// Asks the controller to list the groups again.
+    pub relist: Notify,
+    pub host: ArcSwapOption<Arc<dyn Host>>,
+}
+
+impl ServedGroups {
+    /// Takes the keys and UIDs of all groups, from a listing that began at `started`.
+    pub fn keep_only(&self, uids: &HashMap<String, String>, started: Instant, metrics: &Metrics) {
+        let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
+        by_key
+            .extract_if(|key, known| uids.get(key) != Some(&known.uid))
+            .for_each(|(key, _)| metrics.forget_group(&key));
+        for (key, uid) in uids {
+            by_key.entry(key.clone()).or_insert_with(|| Versions { uid: uid.clone(), ..Versions::default() });
+        }
+        self.listed.send_replace(Some(started));
+    }
+
+    /// `group` is `None` for a generation that is invalid. Returns what now answers for that generation.
+    pub fn publish(&self, key: &str, generation: i64, group: Option<Group>, metrics: &Metrics) -> Option<Arc<Served>> {
+        let served = group.map(|group| {
+            Arc::new(Served { lane: self.lane(&group), counters: metrics.for_group(key), group, generation })
+        });
+        let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
+        let versions = by_key.entry(key.into()).or_default();
+        if served.as_ref().is_none_or(|served| served.group.load_error().is_none()) {
+            versions.last_whole = served.clone();
+        }
+        versions.latest = versions.last_whole.clone().filter(|whole| whole.generation == generation).or(served);
+        versions.settled = generation;
+        self.listed.send_modify(|_| {});
+        versions.latest.clone()
+    }
+
+    fn lane(&self, group: &Group) -> Arc<Lane> {
+        let Some(namespace) = group.tenant() else {
+            let has_module = group.members.iter().any(|member| member.location().is_some());
+            return Lane::new(if has_module { Lane::NARROW } else { Lane::WIDE }, false);
+        };
+        let mut lanes = self.tenant_lanes.lock().unwrap_or_else(PoisonError::into_inner);
+        lanes.retain(|_, lane| lane.strong_count() > 0);
+        let lane = lanes.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| Lane::new(Lane::NARROW, true));
+        lanes.insert(namespace.into(), Arc::downgrade(&lane));
+        lane
+    }
+
+    pub fn latest(&self, key: &str) -> Option<Arc<Served>> {
+        self.by_key.read().unwrap_or_else(PoisonError::into_inner).get(key)?.latest.clone()
+    }
+
+    pub fn count_in(&self, namespace: &str) -> usize {
+        let by_key = self.by_key.read().unwrap_or_else(PoisonError::into_inner);
+        by_key.keys().filter(|key| key.split_once('/').is_some_and(|(its, _)| its == namespace)).count()
+    }
+
+    /// Waits for what the API server's registration already reflects. `None` for a group that has been deleted.
+    pub async fn find(&self, key: &str, uid: &str, generation: i64) -> Result<Option<Arc<Served>>, &'static str> {
+        let (arrived, mut changes) = (Instant::now(), None);
+        loop {
+            let is_listed_since = changes.is_some() && *self.listed.borrow() >= Some(arrived);
+            match self.by_key.read().unwrap_or_else(PoisonError::into_inner).get(key).filter(|it| it.uid == uid) {
+                Some(known) if known.settled >= generation => {
+                    let whole = known.last_whole.as_ref().filter(|whole| whole.generation >= generation);
+                    return whole.or(known.latest.as_ref()).cloned().map(Some).ok_or("this policy group is invalid");
+                }
+                None if is_listed_since => return Ok(None),
+                _ => {}
+            }
+            match &mut changes {
+                None => {
+                    changes = Some(self.listed.subscribe());
+                    self.relist.notify_one();
+                }
+                Some(changes) => {
+                    let changed = tokio::time::timeout_at((arrived + MAX_WAIT).into(), changes.changed()).await;
+                    _ = changed.map_err(|_| "this policy group is still loading")?;
+                }
+            }
+        }
+    }
+}
