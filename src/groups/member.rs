@@ -144,8 +144,10 @@ impl Member {
             Module::Native(native) => native.judge(input, &caller).unwrap_or_else(Outcome::Failed),
             Module::Wasm { program: Err(reason), .. } => Outcome::Failed(reason.clone()),
             Module::Wasm { program: Ok(program), settings, .. } => {
-                match program.validate((input.request_json)(), settings, input.host, caller()) {
-                    Outcome::Mutated(object) if *object == input.node.to_json() => Outcome::Accepted,
+                let request = (input.request_json)();
+                let is_as_sent = |object: &Value| serde_json::from_str(request).is_ok_and(|sent: Value| sent["object"] == *object);
+                match program.validate(request, settings, input.host, caller()) {
+                    Outcome::Mutated(object) if is_as_sent(&object) => Outcome::Accepted,
                     outcome => outcome,
                 }
             }

@@ -98,7 +98,7 @@ impl FileScan<'_> {
     ) {
         let (source, may_be_quoted) = (document.source, document.may_be_quoted());
         let mut changes: Vec<fix::Change> = Vec::new();
-        for manifest in &document.manifests {
+        for manifest in document.manifests.iter().filter(|it| !self.groups.is_invalid(source, it.node.offset)) {
             let (object, namespace, evaluation, by_groups) = match self.evaluate(manifest, context, arena) {
                 Ok(evaluated) => evaluated,
                 Err(error) => {

@@ -8,7 +8,6 @@ use super::signer::Signer;
 use super::{Signature, SignedImage, Unverified};
 use crate::config::ConfigError;
 use crate::groups::Host;
-use crate::model::text::counted;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -86,18 +85,17 @@ impl Requirement {
         let is_annotated =
             |signature: &&Signature| self.annotations.iter().all(|(key, value)| signature.annotations[key] == *value);
         for (name, signer) in &self.signers {
-            let mut answers =
-                image.signatures.iter().filter(is_annotated).map(|signature| signer.made(signature, host));
-            if answers.find(|answer| *answer != Ok(false)).transpose().map_err(Unverified::Unknown)?.is_none() {
-                let annotated = if self.annotations.is_empty() { "" } else { " with the required annotations" };
-                return Err(Unverified::Refused(match image.signatures.len() {
-                    0 => "missing signatures: it has none".into(),
-                    count => format!(
-                        "missing signatures: it has {}, but none by {name}{annotated}",
-                        counted(count, "signature")
-                    ),
-                }));
+            let mut flaw = None;
+            let mut answers = image.signatures.iter().filter(is_annotated).map(|it| signer.made(it, host, &mut flaw));
+            if answers.find(|answer| *answer != Ok(false)).transpose().map_err(Unverified::Unknown)?.is_some() {
+                continue;
             }
+            let annotated = if self.annotations.is_empty() { "" } else { " with the required annotations" };
+            let flaw = flaw.map(|flaw| format!(" (one is invalid: {flaw})")).unwrap_or_default();
+            return Err(Unverified::Refused(match image.signatures.len() {
+                0 => "missing signatures: it has none".into(),
+                count => format!("missing signatures: it has {count}, but none by {name}{annotated}{flaw}"),
+            }));
         }
         Ok(())
     }

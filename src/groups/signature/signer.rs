@@ -54,7 +54,8 @@ impl Signer {
         Ok(if needs_log { Self::LoggedCertificate(certificate) } else { Self::Key(key) })
     }
 
-    pub fn made(&self, signature: &Signature, host: &dyn Host) -> Result<bool, String> {
+    /// `flaw` is set for a certified signature that does not hold up, whoever made it.
+    pub fn made(&self, signature: &Signature, host: &dyn Host, flaw: &mut Option<String>) -> Result<bool, String> {
         if let Self::Key(key) = self {
             return Ok(key.verify(&signature.message, &signature.signature).is_ok());
         }
@@ -66,7 +67,8 @@ impl Signer {
             _ if *has_certificate_log => VerificationPolicy::any_identity(),
             _ => VerificationPolicy::any_identity().skip_sct(),
         };
-        Ok(verifier.verify(artifact, &bundle, &policy).is_ok_and(|verified| self.is_named_in(&verified)))
+        let verified = verifier.verify(artifact, &bundle, &policy).map_err(|error| *flaw = Some(error.to_string()));
+        Ok(verified.is_ok_and(|verified| self.is_named_in(&verified)))
     }
 
     fn is_named_in(&self, verified: &VerificationResult) -> bool {

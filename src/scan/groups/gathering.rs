@@ -39,6 +39,7 @@ impl Groups {
             types: Default::default(),
             namespace_labels: HashMap::new(),
             user: json!({"username": "kubectl-safeguards", "groups": ["system:authenticated"]}),
+            invalid: BTreeSet::new(),
             errors: Mutex::default(),
             notes: Mutex::default(),
         }
@@ -62,7 +63,10 @@ impl Groups {
             match read_group(node, namespace, setting.policy).and_then(|group| groups.add(group, setting)) {
                 // One that its author is working on is checked whole, whether or not anything matches it.
                 Ok(key) => _ = groups.entries.get(&key).and_then(|entry| groups.loaded(entry)),
-                Err(error) => groups.error(group_error(source, node, &error)),
+                Err(error) => {
+ groups.invalid.insert((source.name.clone(), node.offset));
+ groups.error(group_error(source, node, &error));
+ }
             }
         }
         if !groups.is_empty() {

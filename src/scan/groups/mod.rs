@@ -20,7 +20,7 @@ use crate::host::{Modules, Outside};
 use crate::model::facts::Facts;
 use crate::model::kind::group_of;
 use crate::report::Report;
-use crate::source::Remark;
+use crate::source::{Remark, Source};
 
 pub struct Groups {
     /// By key, so that a group in a file takes the place of the stored one.
@@ -35,6 +35,8 @@ pub struct Groups {
     namespace_labels: HashMap<String, BTreeMap<String, String>>,
     /// The `userInfo` of requests.
     user: Value,
+    /// The files' groups that are invalid, by file and offset.
+    invalid: BTreeSet<(String, u32)>,
     errors: Mutex<BTreeSet<Remark>>,
     notes: Mutex<BTreeSet<Remark>>,
 }
@@ -58,6 +60,11 @@ impl Groups {
     /// Whether a verdict can depend on the objects before it.
     pub fn depends_on_order(&self) -> bool {
         self.entries.values().any(|entry| !entry.grants.is_empty())
+    }
+
+    /// Such a group has an error, and no verdict.
+    pub fn is_invalid(&self, source: &Source, offset: u32) -> bool {
+        !self.invalid.is_empty() && self.invalid.contains(&(source.name.clone(), offset))
     }
 
     /// The types that the groups name, as far as they are known.

@@ -7,7 +7,7 @@ const MAX_WIDTH: usize = 1024;
 pub fn sprintf(terms: &[String]) -> Option<Value> {
     let [format, list] = terms else { return None };
     let format: String = serde_json::from_str(format).ok()?;
-    let mut arguments = split(list.strip_prefix('[')?.strip_suffix(']')?).into_iter();
+    let mut arguments = split(list.strip_prefix('[')?.strip_suffix(']')?);
     let (mut text, mut rest) = (String::new(), format.as_str());
     while let Some((before, after)) = rest.split_once('%') {
         text.push_str(before);
@@ -18,7 +18,7 @@ pub fn sprintf(terms: &[String]) -> Option<Value> {
             (None, _) => "%!(NOVERB)".into(),
             (Some('%'), _) => "%".into(),
             (Some(verb), _) => {
-                arguments.next().map_or_else(|| format!("%!{verb}(MISSING)"), |it| show(&it, verb, flags))
+                arguments.next().map_or_else(|| format!("%!{verb}(MISSING)"), |it| show(it, verb, flags))
             }
         };
         rest = characters.as_str();
@@ -26,26 +26,20 @@ pub fn sprintf(terms: &[String]) -> Option<Value> {
     Some((text + rest).into())
 }
 
-/// The terms of a list, each with the spaces that OPA prints.
-fn split(list: &str) -> Vec<String> {
-    let (mut terms, mut depth, mut is_quoted, mut is_escaped) = (vec![String::new()], 0, false, false);
-    for character in list.chars() {
+/// The terms of a list.
+fn split(list: &str) -> impl Iterator<Item = &str> {
+    let (mut depth, mut is_quoted, mut is_escaped) = (0, false, false);
+    let ends_term = move |character: char| {
         match character {
             '"' if !is_escaped => is_quoted = !is_quoted,
             '[' | '{' if !is_quoted => depth += 1,
             ']' | '}' if !is_quoted => depth -= 1,
-            ',' if !is_quoted && depth == 0 => {
-                terms.push(String::new());
-                continue;
-            }
             _ => {}
         }
         is_escaped = character == '\\' && !is_escaped;
-        let space = (!is_quoted && matches!(character, ',' | ':')).then_some(' ');
-        terms.last_mut().into_iter().for_each(|term| term.extend([character].into_iter().chain(space)));
-    }
-    terms.retain(|term| !term.is_empty());
-    terms
+        character == ',' && !is_quoted && depth == 0
+    };
+    list.split(ends_term).map(str::trim).filter(|term| !term.is_empty())
 }
 
 fn show(term: &str, verb: char, flags: &str) -> String {

@@ -8,7 +8,7 @@ use opentelemetry::KeyValue;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span, SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry_otlp::tonic_types::transport::ClientTlsConfig;
-use opentelemetry_otlp::{SpanExporter, WithHttpConfig, WithTonicConfig};
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
@@ -44,7 +44,9 @@ pub fn start() -> anyhow::Result<()> {
         }
     } else {
         let client = reqwest::blocking::Client::builder().timeout(EXPORT_TIME).tls_certs_merge(public_authorities());
-        SpanExporter::builder().with_http().with_http_client(client.build()?).build()?
+        let is_json = setting("PROTOCOL").is_some_and(|protocol| protocol == "http/json");
+        let protocol = if is_json { Protocol::HttpJson } else { Protocol::HttpBinary };
+        SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(client.build()?).build()?
     };
     let service =
         Resource::builder().with_service_name(variable("OTEL_SERVICE_NAME").unwrap_or_else(|| SERVICE.into()));

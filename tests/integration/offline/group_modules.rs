@@ -62,7 +62,7 @@ fn a_module_on_kubewardens_sdk_makes_every_host_call() {
         "1 namespaces"
     );
     assert_eq!(ask(reading(doing(&module, "config-map", "known"), "ConfigMap")), r#"{"a": "b"}"#);
-    assert!(ask(reading(doing(&module, "config-map", "absent"), "ConfigMap")).contains("not found"));
+    judge(reading(doing(&module, "config-map", "absent"), "ConfigMap"), pod("web")).exits(1).says("not found");
     assert_eq!(ask(doing(&module, "digest", "")), registry.crane(&format!("digest {signed}")));
     assert_eq!(ask(doing(&module, "verify", &key)), "");
     assert!(objection(doing(&module, "verify", &key), pod("web").image(&unsigned)).contains("missing signatures"));

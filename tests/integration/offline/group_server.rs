@@ -83,7 +83,7 @@ fn a_mistake_stops_the_server_at_its_start() {
             "a:\n  module: ghcr.io/kubewarden/policies/trusted-repos:v1\n  settings: {tags: {reject: latest}}",
             "a.settings.tags.reject: invalid type",
         ),
-        ("a: {module: 'builtin://probes', setings: {}}", "Did you mean"),
+        ("a: {module: 'builtin://probes', setings: {}}", r#"p.yml:1:33: a.setings: there is no field "setings""#),
         ("a: {module: 'file://absent.wasm'}", "the policy a cannot be loaded"),
         ("a: {module: 'builtin://probes'}\na: {module: 'builtin://probes'}", "p.yml:2:1: the key \"a\" is repeated"),
         ("", "it holds no policy"),

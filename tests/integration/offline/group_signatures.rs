@@ -161,11 +161,7 @@ fn keyless_signatures_are_checked_against_the_trust_root() {
         let image = sigstore.signed_image(&registry, format, &signer, format, 1);
         let identity = format!("--certificate-oidc-issuer {github} --certificate-identity {workflow}");
         // cosign agrees that the material is what Sigstore would issue.
-        if format == "bundle" {
-            registry
-                .cosign(&format!("verify --allow-http-registry {flags} --trusted-root {root} {identity} {image}"))
-                .ok();
-        }
+        registry.cosign(&format!("verify --allow-http-registry {flags} --trusted-root {root} {identity} {image}")).ok();
         for (entry, expected) in [
             (exact.clone(), true),
             (json!({"keyless": [{"issuer": "https://other.example", "subject": workflow}]}), false),

@@ -64,7 +64,7 @@ pub fn apply(group: &Value) -> Run {
 pub fn await_reason(group: &Value, reason: &str) -> String {
     let mut message = String::new();
     eventually(&format!("{} being {reason}", group["metadata"]["name"]), || {
-        let stored = piped("kubectl get -o json -f -", group.to_string()).ok().json();
+        let stored = piped("kubectl get -o json -f -", group.to_string()).ok().objects().remove(0);
         let condition = &stored["status"]["conditions"][0];
         message = condition["message"].as_str().unwrap_or_default().into();
         condition["reason"] == reason && condition["observedGeneration"] == stored["metadata"]["generation"]

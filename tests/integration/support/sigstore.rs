@@ -19,6 +19,10 @@ fn hash(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     digest(&SHA256, bytes.as_ref()).as_ref().into()
 }
 
+fn key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 fn key_id(key: &KeyPair) -> Vec<u8> {
     hash(key.subject_public_key_info())
 }
@@ -43,7 +47,6 @@ impl Sigstore {
         let mut root = CertificateParams::default();
         root.distinguished_name.push(DnType::CommonName, "test authority");
         (root.is_ca, root.key_usages) = (IsCa::Ca(BasicConstraints::Unconstrained), vec![KeyUsagePurpose::KeyCertSign]);
-        let key = || KeyPair::generate().unwrap();
         Self { authority: CertifiedIssuer::self_signed(root, key()).unwrap(), certificate_log: key(), rekor: key() }
     }
 
@@ -65,7 +68,7 @@ impl Sigstore {
     /// A certificate that was valid for ten minutes, an hour ago. `repository` is the one whose workflow ran.
     pub fn identity(&self, issuer: &str, subject: &str, repository: &str) -> Identity {
         let (key, mut leaf, issued) =
-            (KeyPair::generate().unwrap(), CertificateParams::default(), OffsetDateTime::now_utc() - Duration::HOUR);
+            (key(), CertificateParams::default(), OffsetDateTime::now_utc() - Duration::HOUR);
         (leaf.not_before, leaf.not_after) = (issued - Duration::MINUTE, issued + Duration::minutes(10));
         let name = if subject.starts_with("https:") { SanType::URI } else { SanType::Rfc822Name };
         leaf.subject_alt_names = vec![name(subject.try_into().unwrap())];

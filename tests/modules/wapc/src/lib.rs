@@ -65,5 +65,5 @@ fn validate(payload: &[u8]) -> CallResult {
         },
         _ => net::lookup_host("localhost").map(|answer| answer.ips.join(",")),
     };
-    sdk::reject_request(Some(said.unwrap_or_else(|error| format!("{error:?}"))), None, None, None)
+    sdk::reject_request(Some(said.unwrap_or_else(|error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))), None, None, None)
 }
