@@ -21,6 +21,7 @@ spec:
         - {name: Pod Security, type: string, jsonPath: .spec.podSecurityStandardsLevel}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Compliant, type: string, jsonPath: .status.audit.compliance}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -186,6 +187,9 @@ spec:
                 sigstoreTrustRoot:
                   description: The text of a trusted_root.json, for keyless signatures. Default Sigstore's public one.
                   type: string
+                auditInterval:
+                  description: The pause between background audits, such as 15m. "0" turns them off. Default 5m.
+                  type: string
                 failurePolicy:
                   description: Fail refuses requests while the webhook is down, except for Nodes and at Warn.
                   type: string
@@ -204,6 +208,25 @@ spec:
                   description: Whose the CRDs of policy groups are. The webhook serves groups only if they are Ours.
                   type: string
                   enum: [Ours, Foreign, Absent]
+                audit:
+                  description: The latest background audit. Its lists hold only the worst.
+                  type: object
+                  properties:
+                    time: {type: string, format: date-time}
+                    observedGeneration: {type: integer, format: int64}
+                    compliance: {type: string}
+                    judged: {type: integer}
+                    compliant: {type: integer}
+                    rules:
+                      type: array
+                      items: {type: object, properties: {rule: {type: string}, failing: {type: integer}}}
+                    namespaces:
+                      type: array
+                      items: {type: object, properties: {namespace: {type: string}, failing: {type: integer}}}
+                    objects:
+                      type: array
+                      items: {type: object, properties: {object: {type: string}, rules: *names}}
+                    errors: *names
                 lastValidSpec:
                   description: What stays in force while spec is invalid.
                   type: object

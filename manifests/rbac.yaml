@@ -14,7 +14,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [kubectl-safeguards.dev]
     resources: [deploymentsafeguards/status]
-    verbs: [update]
+    verbs: [update, patch]
   - apiGroups: [""]
     resources: [services, limitranges]
     verbs: [list, watch]
@@ -26,10 +26,19 @@ rules:
     resources: [namespaces]
     resourceNames: [safeguards-system]
     verbs: [patch]
-  # Where it does not: to warn about existing Pods when a label is tightened.
+  # For the audit, and to warn about existing Pods when a label is tightened.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  # For the background audit.
+  - {apiGroups: [""], resources: [replicationcontrollers, nodes], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports, clusterpolicyreports]
+    verbs: [list, create, patch, delete, deletecollection]
   - apiGroups: [policies.kubewarden.io]
     resources: [clusteradmissionpolicygroups, admissionpolicygroups]
     verbs: [list, watch]
@@ -55,7 +64,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-
 subjects:
   - {kind: ServiceAccount, name: safeguards, namespace: safeguards-system}
 ---
-# What policy groups' members may read. An administrator adds to it with a ClusterRole that has this label.
+# What groups' members and the audit may read besides. An administrator adds to it with a ClusterRole that has this label.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -101,6 +110,13 @@ rules:
     resources: [secrets]
     resourceNames: [safeguards-tls]
     verbs: [list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [safeguards-audit]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -46,13 +46,16 @@ pub struct ConfigFlags {
     allowed_images: Option<Vec<String>>,
     /// One rule's level: Warn, Enforce, Disabled, or Default to follow --level. Can be repeated
     #[arg(long, value_name = "RULE=LEVEL", value_delimiter = ',', value_parser = parse_rule)]
-    rule: Vec<(Rule, Option<RuleLevel>)>,
+    rule: Vec<RuleFlag>,
     /// Automatic defaults to Enforce and Baseline, and can never be weakened [default: Standard]
     #[arg(long, ignore_case = true)]
     mode: Option<Mode>,
     /// What the API server does while the webhook is down [default: Ignore]
     #[arg(long, ignore_case = true, value_name = "POLICY")]
     failure_policy: Option<FailurePolicy>,
+    /// The pause between the webhook's own audits, such as 15m; 0 turns them off [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    audit_interval: Option<String>,
     /// Defaults and exemptions for Pod Security Admission, as a PodSecurityConfiguration. "" removes them
     #[arg(long, value_name = "FILE")]
     pod_security_config: Option<std::ffi::OsString>,
@@ -73,13 +76,29 @@ fn parse_version(text: &str) -> Result<PssVersion, String> {
     if text.starts_with('1') { format!("v{text}") } else { text }.parse()
 }
 
-fn parse_rule(text: &str) -> Result<(Rule, Option<RuleLevel>), String> {
+#[derive(Clone)]
+pub enum RuleFlag {
+    /// `None` follows `--level`.
+    Level(Rule, Option<RuleLevel>),
+    /// For `audit`: count only this.
+    Only(String),
+}
+
+pub fn parse_rule_or_name(text: &str) -> Result<RuleFlag, String> {
+    match text.trim() {
+        setting if setting.contains('=') => parse_rule(setting),
+        name if name.starts_with("group/") || name == Rule::Admission.name() => Ok(RuleFlag::Only(name.into())),
+        name => Ok(RuleFlag::Only(name.parse::<Rule>()?.name().into())),
+    }
+}
+
+fn parse_rule(text: &str) -> Result<RuleFlag, String> {
     let (rule, level) = text.split_once('=').ok_or("write RULE=LEVEL, such as probes=Warn")?;
     let parsed = RuleLevel::from_str(level, true).ok();
     if parsed.is_none() && !level.eq_ignore_ascii_case("default") {
         return Err(format!("the level must be Warn, Enforce, Disabled or Default, not {level:?}"));
     }
-    Ok((rule.trim().parse()?, parsed))
+    Ok(RuleFlag::Level(rule.trim().parse()?, parsed))
 }
 
 /// `A B`, `A,B` and az's `[A,B]`. `""`, `[]` and `null` are the empty list.
@@ -133,6 +152,7 @@ impl ConfigFlags {
             ("warnNamespaces", listed(&self.warn_ns)),
             ("allowedImages", listed(&self.allowed_images)),
             ("failurePolicy", json!(self.failure_policy)),
+            ("auditInterval", json!(self.audit_interval)),
             ("suspended", json!(self.suspended)),
         ];
         named.extend(flags.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value)));
@@ -153,7 +173,8 @@ impl ConfigFlags {
     }
 
     fn edit_rules(&self, fields: &mut Fields) {
-        for (rule, level) in &self.rule {
+        for flag in &self.rule {
+            let RuleFlag::Level(rule, level) = flag else { continue };
             let Value::Object(rules) = fields.entry("rules").or_insert(json!({})) else { return };
             rules.retain(|name, _| !name.eq_ignore_ascii_case(rule.name()));
             rules.extend(level.map(|level| (rule.name().into(), json!(level))));
@@ -179,6 +200,13 @@ impl ConfigFlags {
             }
         }
         Ok(())
+    }
+
+    pub fn only_rules(&self) -> Vec<String> {
+        self.rule
+            .iter()
+            .filter_map(|flag| if let RuleFlag::Only(name) = flag { Some(name.clone()) } else { None })
+            .collect()
     }
 
     pub fn removed_namespaces(&self) -> Vec<String> {

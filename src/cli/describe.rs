@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Exit, terminal};
-use crate::cluster::Settings;
+use crate::cluster::{AuditStatus, Settings};
 use crate::config::{self, Level, RuleLevel, Spec};
 use crate::groups::Group;
 use crate::install::group_health::GroupState;
@@ -96,6 +96,7 @@ pub fn as_table(spec: &Spec, provisioning: Provisioning) -> String {
         ("Custom kinds", or(&kinds, "")),
         ("Tenants' modules", spec.allowed_modules.as_ref().map(|modules| or(modules, "none")).unwrap_or_default()),
         ("Registries", or(&spec.registries.iter().map(|it| it.host.clone()).collect::<Vec<String>>(), "")),
+        ("Audit interval", spec.audit_interval.clone().unwrap_or_default()),
         ("Failure policy", format!("{:?}", spec.failure_policy)),
         ("State", format!("{provisioning:?}")),
     ];
@@ -126,6 +127,14 @@ pub fn groups_table(groups: &[GroupState]) -> String {
         [name, group.mode.clone(), group.status.into(), wrap(&group.message, margin)]
     };
     plain_table(["POLICY GROUP", "MODE", "STATUS", "DETAIL"], groups.iter().zip(names).map(row))
+}
+
+pub fn audit_table(audit: &AuditStatus) -> String {
+    let margin = audit.objects.iter().map(|it| it.object.len()).max().unwrap_or_default().max(14) + 3;
+    let rows = audit.objects.iter().map(|it| [it.object.clone(), wrap(&it.rules.join(", "), margin)]);
+    let rest = (audit.judged - audit.compliant).saturating_sub(audit.objects.len());
+    let more = (rest > 0).then(|| format!("\n... and {rest} more; `kubectl safeguards audit` has them all"));
+    plain_table(["FAILING OBJECT", "RULES"], rows) + &more.unwrap_or_default()
 }
 
 /// Only for a terminal, so that a script can still search each line.

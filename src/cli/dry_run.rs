@@ -1,6 +1,5 @@
 //! `dry-run`
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use std::sync::OnceLock;
@@ -8,8 +7,9 @@ use std::sync::OnceLock;
 use anyhow::{bail, ensure};
 
 use super::config_flags::ConfigFlags;
+use super::present::Presentation;
 use super::{Exit, block_on, modules, suggest, terminal};
-use crate::cluster::{Cluster, ConnectionOptions, Settings};
+use crate::cluster::{Cluster, ConnectionOptions};
 use crate::config::{Fields, Policy};
 use crate::engine::Context;
 use crate::fix::{self, Rewrite};
@@ -17,12 +17,12 @@ use crate::groups::is_group;
 use crate::model::facts::Facts;
 use crate::model::object::Object;
 use crate::model::text::printable;
-use crate::report::{Format, ObjectResult, Report, TextOptions};
+use crate::report::{Format, ObjectResult, Report};
 use crate::scan::files::FileScan;
 use crate::scan::groups::{Groups, Setting};
 use crate::scan::live::{LiveScan, Question};
 use crate::scan::suggestion::Suggestions;
-use crate::scan::{Selector, StoredObjects};
+use crate::scan::{Selector, StoredObjects, installed_fields};
 use crate::source::{Document, HelmChart, Inputs, Remark, parse_all};
 
 /// Check files or live objects, and show what the cluster would do with them
@@ -77,9 +77,8 @@ pub struct DryRun {
     #[arg(short = 'l', long, value_name = "SELECTOR", requires = "live")]
     selector: Option<String>,
 
-    /// The format
-    #[arg(short, long, value_enum, ignore_case = true, default_value = "text", help_heading = "Output")]
-    output: Format,
+    #[command(flatten)]
+    presentation: Presentation,
     /// Show the mutations as a diff
     #[arg(long, help_heading = "Output")]
     diff: bool,
@@ -89,15 +88,6 @@ pub struct DryRun {
     /// Print the strictest Pod Security label that each namespace could have today
     #[arg(long, conflicts_with_all = ["diff", "fix", "strict", "selector"], help_heading = "Output")]
     suggest_pss: bool,
-    /// Exit with 1 for warnings too
-    #[arg(long, help_heading = "Output")]
-    strict: bool,
-    /// Print only findings and errors
-    #[arg(short, long, help_heading = "Output")]
-    quiet: bool,
-    /// Fold no repeats
-    #[arg(short, long, conflicts_with = "quiet", help_heading = "Output")]
-    verbose: bool,
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
@@ -116,7 +106,7 @@ impl DryRun {
             has_files || self.live.is_some(),
             "name what to check: a file, a folder, -f - for stdin, -k, --helm or --live"
         );
-        let is_plain_format = matches!(self.output, Format::Text | Format::Json | Format::Yaml);
+        let is_plain_format = matches!(self.presentation.output, Format::Text | Format::Json | Format::Yaml);
         ensure!(
             is_plain_format || !(self.diff || self.suggest_pss),
             "--diff and --suggest-pss need -o text, json or yaml"
@@ -141,21 +131,12 @@ impl DryRun {
     }
 
     async fn installed_policy(&self, cluster: &Cluster) -> anyhow::Result<Policy> {
-        let installed = Settings::read(cluster).await?.and_then(|settings| settings.fields_in_force());
-        if installed.is_none() && !self.quiet {
-            terminal::note(&format!(
-                "safeguards are not installed in {}, so this uses the flags and the defaults",
-                cluster.context
-            ));
-        }
-        let mut base = installed.unwrap_or_default();
-        // These limit what may be stored, not what may be asked.
-        if base.shift_remove("mode").is_some_and(|mode| mode == "Automatic") {
-            base.entry("podSecurityStandardsLevel").or_insert("Baseline".into());
-        }
-        if base.shift_remove("suspended").is_some_and(|suspended| suspended == true) && !self.quiet {
-            terminal::note("the safeguards are suspended; this shows what they do once resumed");
-        }
+        let mut notes = Vec::new();
+        let base = installed_fields(cluster, &mut notes).await?.unwrap_or_default();
+        notes
+            .iter()
+            .filter(|_| !self.presentation.quiet)
+            .for_each(|note| terminal::note(&format!("{}: {note}", cluster.context)));
         Ok(Policy::from_fields(&self.config.apply(&base)?)?)
     }
 
@@ -171,20 +152,28 @@ impl DryRun {
             policy: &policy,
             groups: Some(&groups).filter(|_| !self.suggest_pss),
             selector,
-            question: Question::Submitted { wants_manifests: self.output == Format::Manifests, wants_diffs: self.diff },
+            question: Question::Submitted {
+                wants_manifests: self.presentation.output == Format::Manifests,
+                wants_diffs: self.diff,
+            },
             starts_standing_in: false,
         };
-        let counter = terminal::counter("Reading the cluster");
+        let counter = terminal::object_bar("Reading the cluster");
         let mut suggestions = Suggestions::default();
         let mut suggest = |object: &Object, result: &ObjectResult, context: Context| {
             if self.suggest_pss {
                 suggestions.add(object, &result.namespace, format!("{} {}", result.kind, result.name), context);
             }
         };
-        let report = scan.run(&|read, _| counter.inc(read as u64), &mut suggest).await?;
+        let report = scan.run(&|read, found| terminal::advance(&counter, read, found), &mut suggest).await?;
         drop(counter);
         if self.suggest_pss {
-            suggest::print(&suggestions, &report.errors, policy.spec.pod_security_standards_version, self.output)
+            suggest::print(
+                &suggestions,
+                &report.errors,
+                policy.spec.pod_security_standards_version,
+                self.presentation.output,
+            )
         } else {
             self.present(report)
         }
@@ -207,7 +196,12 @@ impl DryRun {
                 namespace,
                 Context { policy, facts: &facts, now: jiff::Timestamp::now() },
             );
-            return suggest::print(&suggestions, &errors, policy.spec.pod_security_standards_version, self.output);
+            return suggest::print(
+                &suggestions,
+                &errors,
+                policy.spec.pod_security_standards_version,
+                self.presentation.output,
+            );
         }
         let (mut report, rewrites) = self.judge(&inputs, policy, namespace, cluster).await?;
         if !self.fix {
@@ -218,7 +212,7 @@ impl DryRun {
         saved
             .files
             .iter()
-            .filter(|_| !self.quiet)
+            .filter(|_| !self.presentation.quiet)
             .for_each(|file| terminal::say(&format!("Fixed {}", printable(file))));
         let diffs: Vec<Option<String>> = report.results.iter_mut().map(|result| result.diff.take()).collect();
         // What is left is reported on the lines that it is on now.
@@ -248,7 +242,7 @@ impl DryRun {
         }
         ensure!(has_group, "no policy group was found: {advice}");
         let modules = &modules::for_command()?;
-        let setting = Setting { policy, cluster, modules, has_files: files.is_some(), is_audit: false };
+        let setting = Setting { policy, cluster, modules, has_files: files.is_some(), is_audit: false, only: &[] };
         Ok(Groups::gather(setting, &[&parsed.documents, files.unwrap_or_default()], namespace).await?)
     }
 
@@ -273,7 +267,7 @@ impl DryRun {
             }
             None => (StoredObjects::default(), Facts::default()),
         };
-        let (wants_manifests, wants_rewrites) = (self.output == Format::Manifests, self.diff || self.fix);
+        let (wants_manifests, wants_rewrites) = (self.presentation.output == Format::Manifests, self.diff || self.fix);
         Ok(FileScan { policy, default_namespace: namespace, stored: &stored, groups, wants_manifests, wants_rewrites }
             .run(parsed, facts))
     }
@@ -283,31 +277,6 @@ impl DryRun {
             report.errors.push(Remark::general("no Kubernetes object was found, so nothing was checked"));
         }
         report.results.iter_mut().filter(|_| !self.diff).for_each(|result| result.diff = None);
-        report.notes.iter().filter(|_| !self.quiet).for_each(|note| terminal::note(&printable(&note.to_string())));
-        let options = TextOptions {
-            colour: terminal::has_colour(io::stdout()),
-            width: terminal::width(),
-            verbose: self.verbose,
-            quiet: self.quiet,
-        };
-        let mut out = terminal::stdout();
-        report.write(self.output, options, &mut out)?;
-        out.flush()?;
-        if self.output == Format::Manifests {
-            _ = report.write(
-                Format::Text,
-                TextOptions { colour: terminal::has_colour(io::stderr()), quiet: true, ..options },
-                &mut io::stderr(),
-            );
-        }
-        report.errors.iter().for_each(|error| terminal::error(&printable(&error.to_string())));
-        let (summary, is_complete) = (report.summary(), report.errors.is_empty());
-        // The process is about to end, which frees this at once.
-        std::mem::forget(report);
-        Ok(match summary.denied > 0 || (self.strict && summary.warned > 0) {
-            _ if !is_complete => Exit::Error,
-            true => Exit::Denied,
-            false => Exit::Success,
-        })
+        self.presentation.present(report, true)
     }
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each command. Nothing else in the crate prints.
 
+mod audit;
 mod completion;
 mod config_flags;
 mod create;
@@ -11,6 +12,7 @@ mod hosting_flags;
 mod image;
 mod list;
 mod modules;
+mod present;
 mod preview;
 mod prompt;
 mod render;
@@ -44,6 +46,7 @@ enum Exit {
     max_term_width = 100,
     after_help = "Examples:
   kubectl safeguards dry-run manifests/
+  kubectl safeguards audit
   kubectl safeguards create --level Warn
   kubectl safeguards update --level Enforce --pss-level Baseline
 
@@ -57,6 +60,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     DryRun(Box<dry_run::DryRun>),
+    Audit(audit::Audit),
     Create(create::Create),
     Update(update::Update),
     Show(show::Show),
@@ -73,6 +77,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let outcome = completion::answer().unwrap_or_else(|| match Cli::parse().command {
         Command::DryRun(command) => command.run(),
+        Command::Audit(command) => block_on(command.run()),
         Command::Create(command) => block_on(command.run()),
         Command::Update(command) => block_on(command.run()),
         Command::Show(command) => block_on(command.run()),

@@ -56,9 +56,9 @@ impl PreviewFlags {
             );
         }
         if self.dry_run || starts_standing_in || policy.may_be_stricter_than(proposal.previous) {
-            let counter = terminal::counter("Judging the cluster's workloads");
-            preview = Preview::of(proposal.cluster, &policy, proposal.previous, starts_standing_in, &|count| {
-                counter.inc(count as u64)
+            let counter = terminal::object_bar("Judging the cluster's workloads");
+            preview = Preview::of(proposal.cluster, &policy, proposal.previous, starts_standing_in, &|read, found| {
+                terminal::advance(&counter, read, found)
             })
             .await?;
             drop(counter);

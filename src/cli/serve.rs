@@ -110,7 +110,7 @@ impl Serve {
         let lifetime = Duration::from_secs(self.certificate_lifetime.into());
         tokio::select! {
             stopped = webhook::serve(state.clone(), listeners, LINGER) => stopped,
-            () = controller::run(cluster, state, lifetime, modules::limits()?) => anyhow::bail!("the controller ended"),
+            () = controller::run(cluster, &self.connection, state, lifetime, modules::limits()?) => anyhow::bail!("the controller ended"),
         }
     }
 }

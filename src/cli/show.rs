@@ -29,10 +29,13 @@ impl Show {
         let mut data = describe::as_data(&spec, health.provisioning);
         data["health"] = serde_json::json!(health.checks);
         data["policyGroups"] = serde_json::json!(health.groups);
+        let audit = settings.audit();
+        data["audit"] = serde_json::json!(audit);
         let table = || {
             let mut tables =
                 vec![describe::as_table(&spec, health.provisioning), describe::checks_table(&health.checks)];
             tables.extend((!health.groups.is_empty()).then(|| describe::groups_table(&health.groups)));
+            tables.extend(audit.iter().filter(|audit| !audit.objects.is_empty()).map(describe::audit_table));
             tables.join("\n\n")
         };
         self.output.print(&data, table)?;

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::Exit;
 use super::describe::Output;
-use super::{Exit, terminal};
+use super::present::print_errors;
 use crate::config::{PssLevel, PssVersion};
 use crate::model::namespace::LABEL_PREFIX;
 use crate::model::text::printable;
@@ -50,6 +51,5 @@ pub fn print(
         _ => Output::Table,
     };
     output.print(&data, || suggestions.0.iter().map(as_text).collect::<Vec<String>>().join("\n"))?;
-    errors.iter().for_each(|error| terminal::error(&printable(&error.to_string())));
-    Ok(if errors.is_empty() { Exit::Success } else { Exit::Error })
+    Ok(print_errors(errors))
 }

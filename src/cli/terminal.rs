@@ -95,9 +95,16 @@ impl Progress for Steps {
     }
 }
 
-/// Counts objects while a cluster is read.
-pub fn counter(doing: &'static str) -> ProgressBar {
-    spinner("{spinner} {msg}: {human_pos} objects", doing)
+/// For reading a cluster, whose size comes out a type at a time.
+pub fn object_bar(doing: &'static str) -> ProgressBar {
+    let bar = spinner("{spinner} {msg} [{bar:30}] {human_pos} of {human_len} objects", doing);
+    bar.set_length(0);
+    bar
+}
+
+pub fn advance(bar: &ProgressBar, read: usize, found: usize) {
+    bar.inc_length(found as u64);
+    bar.inc(read as u64);
 }
 
 /// Drawn only for input that takes long enough to see it.

@@ -3,14 +3,11 @@
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use hyper::http::request::Builder;
 use hyper::{Method, Request, header};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Address, ApiError, MANAGED_BY, Tolerate, text, types};
-
-const PAGE_SIZE: &str = "500";
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -31,20 +28,6 @@ pub struct Reply {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Selection<'s> {
-    pub labels: &'s str,
-    pub fields: &'s str,
-}
-
-/// One page of a list, with its items still as text.
-#[derive(Deserialize)]
-struct Page<'p> {
-    #[serde(borrow, default)]
-    items: Option<Vec<&'p RawValue>>,
-    metadata: Value,
-}
-
 impl Cluster {
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
@@ -60,9 +43,17 @@ impl Cluster {
     ) -> Result<Reply, ApiError> {
         let (media_type, bytes) =
             body.map_or(("application/json", Vec::new()), |(kind, json)| (kind, json.to_string().into()));
+        self.exchange(
+            Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, media_type),
+            bytes,
+            action,
+        )
+        .await
+    }
+
+    pub(super) async fn exchange(&self, request: Builder, body: Vec<u8>, action: &str) -> Result<Reply, ApiError> {
         let exchange = async {
-            let request = Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, media_type);
-            let (head, body) = self.client.send(request.body(bytes.into())?).await?.into_parts();
+            let (head, body) = self.client.send(request.body(body.into())?).await?.into_parts();
             anyhow::Ok((head, String::from_utf8(body.collect().await?.to_bytes().into())?))
         };
         let unreachable = |cause: String| ApiError::Unreachable { server: self.server.clone(), cause };
@@ -73,7 +64,8 @@ impl Cluster {
         if !head.status.is_success() {
             let status: Value = serde_json::from_str(&body).unwrap_or_default();
             let message = status["message"].as_str().map_or_else(|| head.status.to_string(), String::from);
-            return Err(ApiError::Refused { action: action.into(), code: head.status.as_u16(), message });
+            let (code, token) = (head.status.as_u16(), text(&status["metadata"]["continue"]).into());
+            return Err(ApiError::Refused { action: action.into(), code, message, token });
         }
         let warnings = head.headers.get_all(header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
         Ok(Reply { warnings: warnings.map(String::from).collect(), body })
@@ -90,7 +82,7 @@ impl Cluster {
             .map_err(|error| self.not_kubernetes(&error))
     }
 
-    fn not_kubernetes(&self, error: &serde_json::Error) -> ApiError {
+    pub(super) fn not_kubernetes(&self, error: &serde_json::Error) -> ApiError {
         ApiError::Unreachable {
             server: self.server.clone(),
             cause: format!("its answer is not from Kubernetes ({error})"),
@@ -108,47 +100,6 @@ impl Cluster {
 
     pub async fn get(&self, address: &Address) -> Result<Option<Value>, ApiError> {
         self.json(Method::GET, &address.url(), None, &format!("read {address}")).await.tolerate(&[ApiError::NOT_FOUND])
-    }
-
-    /// Hands over each page with the count of items after it, so that a large cluster is never in memory at once.
-    pub async fn for_each_page(
-        &self,
-        collection: &Address,
-        selection: Selection<'_>,
-        mut visit: impl FnMut(&[&RawValue], usize),
-    ) -> Result<(), ApiError> {
-        let mut token = String::new();
-        loop {
-            let query = [
-                ("limit", PAGE_SIZE),
-                ("labelSelector", selection.labels),
-                ("fieldSelector", selection.fields),
-                ("continue", &token),
-            ];
-            let query = form_urlencoded::Serializer::new(String::new())
-                .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
-                .finish();
-            let reply = self
-                .send(Method::GET, &format!("{}?{query}", collection.url()), None, &format!("list {collection}"))
-                .await?;
-            let page: Page = serde_json::from_str(&reply.body).map_err(|error| self.not_kubernetes(&error))?;
-            visit(
-                &page.items.unwrap_or_default(),
-                page.metadata["remainingItemCount"].as_u64().unwrap_or_default() as usize,
-            );
-            token = text(&page.metadata["continue"]).to_owned();
-            if token.is_empty() {
-                return Ok(());
-            }
-        }
-    }
-
-    pub async fn list(&self, collection: &Address, selection: Selection<'_>) -> Result<Vec<Value>, ApiError> {
-        let mut objects: Vec<Value> = Vec::new();
-        let collect = |items: &[&RawValue], _| {
-            objects.extend(items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok()))
-        };
-        self.for_each_page(collection, selection, collect).await.map(|()| objects)
     }
 
     pub async fn create(&self, address: &Address, object: &Value) -> Result<Value, ApiError> {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, anyhow, bail, ensure};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
 use super::Cluster;
-use crate::model::text::did_you_mean;
+use crate::model::text::{did_you_mean, parse_duration};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -41,12 +41,7 @@ pub struct ConnectionOptions {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
-    let parsed = text
-        .parse()
-        .map(Duration::from_secs)
-        .ok()
-        .or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
-    let timeout = parsed.ok_or("give a duration such as 10s or 2m")?;
+    let timeout = parse_duration(text).ok_or("give a duration such as 10s or 2m")?;
     Ok(if timeout.is_zero() { Duration::MAX } else { timeout })
 }
 
@@ -61,6 +56,12 @@ impl ConnectionOptions {
         let client = kube::Client::try_from(config)
             .with_context(|| format!("cannot use the credentials of context {context}"))?;
         Ok(Cluster { client, timeout: self.request_timeout.unwrap_or(DEFAULT_TIMEOUT), server, context })
+    }
+
+    /// What to call the cluster, even where it cannot be reached.
+    pub fn context_name(&self) -> String {
+        let chosen = self.context.clone().or_else(|| self.cluster.clone());
+        chosen.or_else(|| self.read_kubeconfig().ok()?.current_context).unwrap_or_else(|| "in-cluster".into())
     }
 
     /// As in kubectl, a file that `KUBECONFIG` names need not exist.

@@ -4,14 +4,24 @@ use std::fmt;
 
 #[derive(Debug)]
 pub enum ApiError {
-    Unreachable { server: String, cause: String },
-    Refused { action: String, code: u16, message: String },
+    Unreachable {
+        server: String,
+        cause: String,
+    },
+    /// `token` is where a listing that has expired can go on from.
+    Refused {
+        action: String,
+        code: u16,
+        message: String,
+        token: String,
+    },
 }
 
 impl ApiError {
     pub const FORBIDDEN: u16 = 403;
     pub const NOT_FOUND: u16 = 404;
     pub const CONFLICT: u16 = 409;
+    pub const GONE: u16 = 410;
 
     pub fn is(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)

@@ -1,12 +1,15 @@
 //! The API server, and what this product keeps in it.
 
 mod api;
+mod audit_status;
 mod built_in;
 pub mod canary;
 mod connect;
 mod discovery;
 mod error;
 mod groups;
+mod pages;
+mod policy_reports;
 pub mod registration;
 mod resource;
 mod settings;
@@ -14,11 +17,14 @@ mod watch;
 
 use serde_json::{Value, json};
 
-pub use api::{Cluster, Selection};
+pub use api::Cluster;
+pub use audit_status::{AuditStatus, FailedRule, FailingNamespace, FailingObject};
 pub use connect::ConnectionOptions;
 pub use discovery::{Served, guess_plural};
 pub use error::{ApiError, Tolerate};
 pub use groups::{GroupDefinitions, StoredGroup};
+pub use pages::Selection;
+pub use policy_reports::{DIGEST_ANNOTATION, PolicyReports};
 pub use resource::{Address, ResourceType, types};
 pub use settings::{OPERATION, Operation, Settings};
 
@@ -27,6 +33,10 @@ pub const WEBHOOK_NAME: &str = "safeguards";
 pub const TLS_SECRET: &str = "safeguards-tls";
 /// Marks everything that `create` makes.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "kubectl-safeguards");
+
+pub fn audit_lease() -> Address {
+    types::named("coordination.k8s.io/v1", "Lease", "leases").at(crate::config::NAMESPACE, "safeguards-audit")
+}
 
 pub fn crypto_provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::aws_lc_rs::default_provider().into()

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Address, ApiError, Cluster, GroupDefinitions, text, types};
+use super::{Address, ApiError, AuditStatus, Cluster, GroupDefinitions, text, types};
 use crate::config::{self, ConfigError, Fields, Policy};
 
 /// Marks a `create` or a `delete` that has not finished, so that running either again takes over.
@@ -76,6 +76,10 @@ impl Settings {
     /// As the webhook last found them.
     pub fn group_definitions(&self) -> Option<GroupDefinitions> {
         serde_json::from_value(self.0["status"]["policyGroups"].clone()).ok()
+    }
+
+    pub fn audit(&self) -> Option<AuditStatus> {
+        serde_json::from_value(self.0["status"]["audit"].clone()).ok()
     }
 
     pub fn admission_caveats(&self) -> Vec<String> {

@@ -1,5 +1,7 @@
 //! A checked configuration, compiled for quick answers.
 
+use std::time::Duration;
+
 use super::admission::{AdmissionSettings, Standards};
 use super::exemption::Exemptions;
 use super::image_patterns::ImagePatterns;
@@ -10,11 +12,14 @@ use crate::model::kind::CustomKind;
 use crate::model::pod::Resource;
 use crate::model::quantity::Quantity;
 use crate::model::rule::Rule;
+use crate::model::text::parse_duration;
 
 /// AKS's values, for CPU and for memory.
 const DEFAULTS: [Quantity; 2] = [Quantity::millis(500), Quantity::mebibytes(2048)];
 const MINIMUMS: [Quantity; 2] = [Quantity::millis(100), Quantity::mebibytes(100)];
 
+const DEFAULT_AUDIT_INTERVAL: Duration = Duration::from_secs(300);
+const MIN_AUDIT_INTERVAL: Duration = Duration::from_secs(5);
 const DEFAULT_MODULES: &str = "ghcr.io/kubewarden/";
 
 #[derive(Debug)]
@@ -27,6 +32,8 @@ pub struct Policy {
     pub custom_kinds: Vec<CustomKind>,
     pub admission_defaults: Standards,
     pub allowed_modules: ImagePatterns,
+    /// `None` where the background audit is off.
+    pub audit_interval: Option<Duration>,
     system: NamePatterns,
     excluded: NamePatterns,
     warned: NamePatterns,
@@ -71,6 +78,7 @@ impl Policy {
                 .map_err(|why| ConfigError::new("allowedImages", why))?,
             allowed_modules: ImagePatterns::new(modules.iter().map(|it| it.strip_prefix("registry://").unwrap_or(it)))
                 .map_err(|why| ConfigError::new("allowedModules", why))?,
+            audit_interval: audit_interval(&spec)?,
             system,
             exemptions: Exemptions::new(&spec.exemptions)?,
             senders: Senders::new(&spec)?,
@@ -156,6 +164,14 @@ fn check_automatic(spec: &Spec) -> Result<(), ConfigError> {
         return Ok(());
     };
     Err(ConfigError::new(field, format!("Automatic mode does not allow {what}; exclude a namespace instead")))
+}
+
+fn audit_interval(spec: &Spec) -> Result<Option<Duration>, ConfigError> {
+    match spec.audit_interval.as_deref().map_or(Some(DEFAULT_AUDIT_INTERVAL), parse_duration) {
+        Some(Duration::ZERO) => Ok(None),
+        Some(interval) if interval >= MIN_AUDIT_INTERVAL => Ok(Some(interval)),
+        _ => Err(ConfigError::new("auditInterval", "must be a duration of 5s or more, such as 15m, or 0 for no audit")),
+    }
 }
 
 fn custom_kinds(spec: &Spec) -> Result<Vec<CustomKind>, ConfigError> {

@@ -39,6 +39,8 @@ pub struct Spec {
     pub registries: Vec<Registry>,
     /// The text of a `trusted_root.json`.
     pub sigstore_trust_root: Option<String>,
+    /// Such as `5m`. `0` turns the background audit off.
+    pub audit_interval: Option<String>,
     pub failure_policy: FailurePolicy,
     pub suspended: bool,
 }

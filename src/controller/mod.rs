@@ -1,7 +1,8 @@
 //! The server's upkeep in a cluster: its configuration, caches, policy groups, certificate, registrations and status.
 //!
-//! Every replica does all of it, with no leader. Writes are conditional, and all replicas want the same result.
+//! Every replica does all of it but the audit, with no leader. Writes are conditional, and all replicas want the same result.
 
+mod audit;
 mod caches;
 pub mod certificate;
 mod groups;
@@ -18,7 +19,8 @@ use tokio::sync::Notify;
 use self::rotation::Rotation;
 pub use self::standalone::load_once;
 use crate::cluster::registration::{self, Phase, Writer};
-use crate::cluster::{ApiError, Cluster, Settings, Tolerate};
+use crate::cluster::{ApiError, Cluster, ConnectionOptions, Settings, Tolerate};
+use crate::host::Modules;
 use crate::wasm::Limits;
 use crate::webhook::State;
 
@@ -28,7 +30,13 @@ const UNTIL_ROUTED: Duration = Duration::from_millis(1500);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs for as long as the server does.
-pub async fn run(cluster: Cluster, state: Arc<State>, certificate_lifetime: Duration, limits: Limits) {
+pub async fn run(
+    cluster: Cluster,
+    connection: &ConnectionOptions,
+    state: Arc<State>,
+    certificate_lifetime: Duration,
+    limits: Limits,
+) {
     _ = state.cluster.set(cluster.clone());
     let (changed, groups) = (Notify::new(), Arc::new(groups::Groups::default()));
     let watched = [Phase::Mutate.address(), Phase::Validate.address(), rotation::secret()];
@@ -41,6 +49,8 @@ pub async fn run(cluster: Cluster, state: Arc<State>, certificate_lifetime: Dura
         state.reload.notify_one();
         changed.notify_one();
     });
+    let modules = &Arc::new(Modules::new(limits, None));
+    let auditor = audit::Auditor { cluster: &cluster, connection, modules, state: &state };
     let caches = caches::Caches::default();
     let (configured, rotation) = (Notify::new(), Rotation::new(certificate_lifetime));
     let keep_up = async {
@@ -50,12 +60,13 @@ pub async fn run(cluster: Cluster, state: Arc<State>, certificate_lifetime: Dura
         tokio::select! {
             () = keep_registered(&cluster, &state, rotation, &changed) => {}
             () = groups.keep_registered(&cluster, &state) => {}
+            () = auditor.keep_auditing() => {}
             _ = stopping.wait_for(|is_stopping| *is_stopping) => {}
         }
     };
     let upkeep = async {
         configured.notified().await;
-        tokio::join!(groups.follow(&cluster, &state, limits, &changed), keep_up)
+        tokio::join!(groups.follow(&cluster, &state, modules, &changed), keep_up)
     };
     tokio::join!(
         watch_ours,
@@ -77,6 +88,7 @@ async fn keep_configured(cluster: &Cluster, state: &State, configured: &Notify) 
                     load(state, settings.as_ref());
                     loaded = version;
                 }
+                state.metrics.audit.set(settings.as_ref().and_then(Settings::audit));
                 configured.notify_one();
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 state.reload.notified().await;

@@ -141,6 +141,14 @@ pub fn check<'a>(rule: Rule, request: Request<'_, 'a>, context: Context) -> Vec<
     find(&input(request, context), |candidate| candidate == rule)
 }
 
+/// Whether a rule can have a finding at all under a policy.
+pub fn is_checked(rule: Rule, policy: &Policy) -> bool {
+    let level = pod_security::ALL.iter().find(|check| check.explanation.rule == rule).map(|check| check.level);
+    policy.rule_level(rule) != RuleLevel::Disabled
+        && level.is_none_or(|level| level <= policy.spec.pss_level())
+        && (rule != Rule::AllowedImages || !policy.allowed_images.is_empty())
+}
+
 pub fn explanation(rule: Rule) -> &'static Explanation {
     match (rule as usize).checked_sub(safeguards::ALL.len()) {
         Some(index) => pod_security::ALL.get(index).map_or(&admission::EXPLANATION, |check| &check.explanation),

@@ -145,7 +145,8 @@ impl Member {
             Module::Wasm { program: Err(reason), .. } => Outcome::Failed(reason.clone()),
             Module::Wasm { program: Ok(program), settings, .. } => {
                 let request = (input.request_json)();
-                let is_as_sent = |object: &Value| serde_json::from_str(request).is_ok_and(|sent: Value| sent["object"] == *object);
+                let is_as_sent =
+                    |object: &Value| serde_json::from_str(request).is_ok_and(|sent: Value| sent["object"] == *object);
                 match program.validate(request, settings, input.host, caller()) {
                     Outcome::Mutated(object) if is_as_sent(&object) => Outcome::Accepted,
                     outcome => outcome,

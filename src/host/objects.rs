@@ -14,7 +14,8 @@ pub async fn list(cluster: Cluster, query: Query) -> Result<Arc<Listing>, String
     let served = cluster.served_kind(&query.api_version, &query.kind).await.map_err(|error| error.to_string())?;
     let served = served.ok_or_else(|| format!("the cluster serves no {} {}", query.api_version, query.kind))?;
     let by_name = (!query.name.is_empty()).then(|| format!("metadata.name={}", query.name));
-    let selection = Selection { labels: &query.labels, fields: by_name.as_ref().unwrap_or(&query.fields) };
+    let selection =
+        Selection { labels: &query.labels, fields: by_name.as_ref().unwrap_or(&query.fields), ..Selection::default() };
     let collection = served.at(&query.namespace, "");
     let (mut listing, mut bytes) = (Listing { plural: served.resource.plural.to_string(), items: Vec::new() }, 0);
     let listed = cluster.for_each_page(&collection, selection, |items, _| {

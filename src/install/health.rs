@@ -15,6 +15,7 @@ use crate::controller::certificate;
 
 /// The server renews with a third of a year left, so less than this means that renewal is failing.
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(24 * 14);
+const LONGEST_AUDIT: std::time::Duration = std::time::Duration::from_mins(10);
 const REOPEN: &str =
     "Requests are being refused. `kubectl safeguards update --level Warn` or `--suspend` reopens the cluster";
 
@@ -75,6 +76,7 @@ impl Health {
         checks.extend(settings.admission_caveats().into_iter().map(caveat));
         let (groups, about_groups) = group_health::groups(cluster, settings).await?;
         checks.extend(about_groups);
+        checks.extend(audit(settings));
 
         let observed = settings.0["status"]["observedGeneration"].as_i64();
         let is_behind = matches!(answer, Canary::Answered { generation, .. } if generation < settings.generation());
@@ -220,6 +222,20 @@ fn version(answer: &Canary, deployment: Option<&Value>) -> Option<Check> {
         format!("the webhook is {running} and this plugin is {}", crate::VERSION),
         cure,
     ))
+}
+
+fn audit(settings: &Settings) -> Option<Check> {
+    let (audit, interval) = (settings.audit()?, settings.policy_in_force()?.audit_interval?);
+    let age = Timestamp::now().duration_since(audit.time?).unsigned_abs();
+    let (share, ago) = (&audit.compliance, indicatif::HumanDuration(age));
+    let detail = format!("{share} compliant: {} of {} objects, {ago} ago", audit.compliant, audit.judged);
+    Some(match audit.errors.first() {
+        Some(error) => ailing("audit", Condition::Warning, format!("incomplete; {detail}"), error),
+        None if age > interval.saturating_mul(2).saturating_add(LONGEST_AUDIT) && !settings.is_suspended() => {
+            ailing("audit", Condition::Warning, format!("out of date; {detail}"), "The webhook's log says why")
+        }
+        None => fine("audit", detail),
+    })
 }
 
 fn expired_exemptions(settings: &Settings) -> Vec<Check> {

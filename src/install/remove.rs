@@ -12,7 +12,7 @@ use crate::cluster::{
     ApiError, Cluster, MANAGED_BY, OPERATION, Operation, ResourceType, Selection, Settings, TLS_SECRET, Tolerate, text,
     types,
 };
-use crate::cluster::{GroupDefinitions, StoredGroup, registration};
+use crate::cluster::{GroupDefinitions, PolicyReports, StoredGroup, audit_lease, registration};
 use crate::config::NAMESPACE;
 use crate::model::kind::{BUILT_IN, Kind};
 
@@ -24,7 +24,7 @@ const MAX_POD_EXIT: Duration = Duration::from_secs(20);
 pub async fn leftovers(cluster: &Cluster, purges: bool) -> anyhow::Result<Vec<Manifest>> {
     let mut addresses: Vec<_> =
         installation(&Hosting::default())?.into_iter().map(|manifest| manifest.address).collect();
-    addresses.push(types::SECRET.at(NAMESPACE, TLS_SECRET));
+    addresses.extend([types::SECRET.at(NAMESPACE, TLS_SECRET), audit_lease()]);
     addresses.extend(registration::addresses());
     let objects = futures::future::try_join_all(addresses.iter().map(|address| cluster.get(address))).await?;
     let found =
@@ -55,6 +55,7 @@ impl Installer<'_> {
         self.unregister().await?;
 
         self.progress.step("Removing the rest");
+        PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
         self.cluster.delete(&Settings::address(), "").await?;
         for group in groups(self.cluster).await?.iter().filter(|_| !purges) {
             group
@@ -98,7 +99,11 @@ impl Installer<'_> {
                 .delete(&pods(), &format!("{selector}&gracePeriodSeconds={}", u8::from(!has_waited_enough)))
                 .await?;
             if has_waited_enough
-                || self.cluster.list(&pods(), Selection { labels: POD_LABELS, fields: "" }).await?.is_empty()
+                || self
+                    .cluster
+                    .list(&pods(), Selection { labels: POD_LABELS, ..Selection::default() })
+                    .await?
+                    .is_empty()
             {
                 return Ok(());
             }

@@ -89,8 +89,10 @@ pub async fn diagnose(cluster: &Cluster, deployment: &Value) -> Result<Option<Ob
         let cure = "Make room for the Pods in the namespace's quota, or exempt it from the policy that refused them";
         return obstacle(format!("a Pod was refused: {}", text(&failure["message"])), cure, false);
     }
-    let (pods, wanted) =
-        (cluster.list(&pods(), Selection { labels: POD_LABELS, fields: "" }).await?, Hosting::of(deployment));
+    let (pods, wanted) = (
+        cluster.list(&pods(), Selection { labels: POD_LABELS, ..Selection::default() }).await?,
+        Hosting::of(deployment),
+    );
     let is_current = |pod: &&Value| {
         pod["spec"]["containers"][0]["image"] == wanted.image.as_str() && pod["metadata"]["deletionTimestamp"].is_null()
     };
@@ -123,8 +125,10 @@ pub async fn diagnose(cluster: &Cluster, deployment: &Value) -> Result<Option<Ob
             "type=Warning,reason!=Unhealthy,reason!=FailedScheduling,involvedObject.uid={}",
             text(&pod["metadata"]["uid"])
         );
-        if let Some(event) =
-            cluster.list(&types::EVENT.at(NAMESPACE, ""), Selection { labels: "", fields: &fields }).await?.last()
+        if let Some(event) = cluster
+            .list(&types::EVENT.at(NAMESPACE, ""), Selection { labels: "", fields: &fields, ..Selection::default() })
+            .await?
+            .last()
         {
             let cure = "See `kubectl describe pods --namespace safeguards-system`";
             return obstacle(

@@ -19,6 +19,10 @@ pub enum Action {
 }
 
 impl Action {
+    pub fn name(self) -> &'static str {
+        ["deny", "warn", "exempt", "audit"][self as usize]
+    }
+
     pub fn participle(self) -> &'static str {
         ["denied", "warned", "exempted", "audited"][self as usize]
     }

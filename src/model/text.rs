@@ -1,6 +1,7 @@
 //! Helpers for the words that people read.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 /// The text with control and direction-changing characters spelled out, safe for a terminal, a log or a header.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -32,6 +33,11 @@ pub fn did_you_mean<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -
 pub fn wrap(text: &str, width: usize) -> String {
     let layout = textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(text, layout)
+}
+
+/// `90`, `90s` or `1h30m`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    text.parse().map(Duration::from_secs).ok().or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok())
 }
 
 /// `1 object`, `2 objects`.

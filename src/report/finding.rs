@@ -8,54 +8,12 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::RuleId;
 use crate::groups::Cause;
 use crate::model::finding::{Action, Finding};
 use crate::model::node::{Node, Value};
 use crate::model::path::{FieldPath, Segment};
-use crate::model::rule::Rule;
 use crate::source::{Position, Source};
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum RuleId {
-    BuiltIn(Rule),
-    /// `group/NAME`
-    Group(Arc<str>),
-}
-
-impl RuleId {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::BuiltIn(rule) => rule.name(),
-            Self::Group(name) => name,
-        }
-    }
-
-    pub fn built_in(&self) -> Option<Rule> {
-        if let Self::BuiltIn(rule) = self { Some(*rule) } else { None }
-    }
-
-    pub fn summary(&self) -> &'static str {
-        self.built_in().map_or("A policy group's expression holds", |rule| crate::engine::explanation(rule).summary)
-    }
-}
-
-impl From<Rule> for RuleId {
-    fn from(rule: Rule) -> Self {
-        Self::BuiltIn(rule)
-    }
-}
-
-impl fmt::Display for RuleId {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(self.name())
-    }
-}
-
-impl Serialize for RuleId {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
 
 /// Text that thousands of findings may have in common.
 #[derive(Clone, Debug)]

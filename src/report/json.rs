@@ -2,16 +2,28 @@
 
 use std::io::Write;
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
-use super::{Report, write_each};
+use super::{Compliance, Report, write_each};
 use crate::source::yaml;
 
 const VERSION: u32 = 1;
 
+/// Everything but the results.
+fn head(report: &Report) -> Map<String, Value> {
+    let mut head =
+        vec![("version", json!(VERSION)), ("summary", json!(report.summary())), ("errors", json!(report.errors))];
+    if let Some(audit) = &report.audit {
+        head.extend([("compliance", json!(Compliance::of(report))), ("expiringExemptions", json!(audit.expiring))]);
+    }
+    head.into_iter().map(|(key, value)| (key.into(), value)).collect()
+}
+
 pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (summary, errors) = (json!(report.summary()), json!(report.errors));
-    write!(out, "{{\"version\":{VERSION},\n\"summary\":{summary},\n\"errors\":{errors},\n\"results\":[")?;
+    for (index, (key, value)) in head(report).iter().enumerate() {
+        writeln!(out, "{}\"{key}\":{value},", if index == 0 { "{" } else { "" })?;
+    }
+    write!(out, "\"results\":[")?;
     write_each(&report.results, out, |index, result, buffer| {
         buffer.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });
         Ok(serde_json::to_writer(buffer, result)?)
@@ -20,8 +32,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
 }
 
 pub fn write_yaml(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
-    let head = json!({"version": VERSION, "summary": report.summary(), "errors": report.errors});
-    writeln!(out, "{}results:{}", yaml::to_string(&head)?, if report.results.is_empty() { " []" } else { "" })?;
+    writeln!(out, "{}results:{}", yaml::to_string(&head(report))?, if report.results.is_empty() { " []" } else { "" })?;
     write_each(&report.results, out, |_, result, buffer| {
         // By way of a value, because a result keeps its patch as JSON text.
         Ok(buffer.write_all(yaml::to_string(&[serde_json::to_value(result)?])?.as_bytes())?)

@@ -1,11 +1,17 @@
 //! The results of a check, and one small renderer for each format.
 
+mod audit;
+mod compliance;
+mod csv;
+mod dashboard;
 mod excerpt;
 mod finding;
 mod github;
+mod html;
 mod json;
 mod junit;
 mod result;
+mod rule_id;
 mod sarif;
 mod table;
 mod text;
@@ -15,13 +21,19 @@ use std::io::Write;
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub use finding::{ReportedFinding, RuleId, SharedTexts};
+pub use audit::Audit;
+pub use compliance::Compliance;
+pub use finding::{ReportedFinding, SharedTexts};
 pub use result::{ObjectResult, Origin};
+pub use rule_id::{RuleId, Severity};
 pub use table::plain_table;
 pub use text::TextOptions;
 
 use crate::engine::Verdict;
 use crate::source::Remark;
+
+/// What stands for the namespace of cluster-scoped objects.
+const NO_NAMESPACE: &str = "(cluster)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -36,6 +48,10 @@ pub enum Format {
     Junit,
     /// GitHub Actions annotations
     Github,
+    /// A row for each finding, for spreadsheets
+    Csv,
+    /// One page with charts and a searchable list
+    Html,
     /// The objects as they would be stored, for `kubectl apply -f -`
     Manifests,
 }
@@ -48,6 +64,7 @@ pub struct Report<'s> {
     pub notes: Vec<Remark>,
     /// Files in folders that are not manifests.
     pub skipped: usize,
+    pub audit: Option<Audit>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -82,6 +99,8 @@ impl Report<'_> {
             Format::Sarif => sarif::write(self, out),
             Format::Junit => junit::write(self, out),
             Format::Github => github::write(self, out),
+            Format::Csv => csv::write(self, out),
+            Format::Html => html::write(self, out),
             Format::Manifests => {
                 let mut manifests = self.results.iter().filter_map(|result| result.manifest.as_ref());
                 Ok(manifests.try_for_each(|manifest| write!(out, "---\n{manifest}"))?)

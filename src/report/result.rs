@@ -1,12 +1,14 @@
 //! What is kept of an evaluation. It owns its data, so that a scan can drop each page of objects as it goes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::ReportedFinding;
+use super::{ReportedFinding, RuleId};
 use crate::engine::{Evaluation, Verdict};
+use crate::model::finding::Action;
 use crate::model::object::Object;
 use crate::mutators::Notice;
 use crate::source::Source;
@@ -93,8 +95,19 @@ impl<'s> ObjectResult<'s> {
         self.patch.is_some()
     }
 
-    /// `Deployment shop/web`.
+    /// The rules that deny it or warn about it.
+    pub fn failed_rules(&self) -> BTreeSet<&RuleId> {
+        self.findings.iter().filter(|finding| finding.action <= Action::Warn).map(|finding| &finding.rule).collect()
+    }
+
+    /// `Deployment shop/web`, with `in production` in an audit.
     pub fn title(&self) -> String {
+        let mut title = self.name_in_full();
+        title.extend(self.cluster.iter().flat_map(|cluster| [" in ", cluster]));
+        title
+    }
+
+    pub fn name_in_full(&self) -> String {
         [self.kind.as_str(), " ", &self.namespace, if self.namespace.is_empty() { "" } else { "/" }, &self.name]
             .concat()
     }

@@ -19,6 +19,9 @@ const LISTED: usize = 25;
 #[derive(Clone, Copy)]
 pub struct TextOptions {
     pub colour: bool,
+    pub is_terminal: bool,
+    /// An audit lists them only when asked.
+    pub lists_findings: bool,
     pub width: usize,
     /// Fold nothing.
     pub verbose: bool,
@@ -27,7 +30,7 @@ pub struct TextOptions {
 }
 
 impl TextOptions {
-    fn paint(self, style: Style, text: &str) -> String {
+    pub(super) fn paint(self, style: Style, text: &str) -> String {
         style.force_styling(self.colour).apply_to(text).to_string()
     }
 
@@ -40,13 +43,16 @@ type Entry<'r, 's> = (&'r ObjectResult<'s>, &'r ReportedFinding);
 
 pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut groups: BTreeMap<(Action, &RuleId), Vec<Entry>> = BTreeMap::new();
-    for result in &report.results {
+    for result in report.results.iter().filter(|_| options.lists_findings) {
         for finding in result.findings.iter().filter(|finding| !options.quiet || finding.action <= Action::Warn) {
             groups.entry((finding.action, &finding.rule)).or_default().push((result, finding));
         }
     }
     for entries in groups.values() {
         write_group(entries, options, out)?;
+    }
+    if let Some(audit) = &report.audit {
+        return Ok(super::dashboard::write(report, audit, options, out)?);
     }
     write_diffs(report, options, out)?;
     if !options.quiet {

@@ -12,7 +12,7 @@ use crate::source::Remark;
 
 use super::selection::judged_types;
 use crate::cluster::{Address, ApiError, Cluster, ResourceType, Selection, Settings, text};
-use crate::config::Policy;
+use crate::config::{Fields, Policy};
 use crate::model::facts::Facts;
 use crate::model::json::JsonReader;
 use crate::model::kind::{Kind, group_of};
@@ -24,6 +24,22 @@ const CONCURRENT_READS: usize = 16;
 pub async fn namespace_names(cluster: &Cluster) -> Result<Vec<String>, ApiError> {
     let namespaces = cluster.list(&ResourceType::of(Kind::Namespace).at("", ""), Selection::default()).await?;
     Ok(namespaces.iter().map(|namespace| text(&namespace["metadata"]["name"]).into()).collect())
+}
+
+/// The installed configuration, as a base for flags. What a user should know about it goes into `notes`.
+pub async fn installed_fields(cluster: &Cluster, notes: &mut Vec<&'static str>) -> Result<Option<Fields>, ApiError> {
+    let Some(mut fields) = Settings::read(cluster).await?.and_then(|settings| settings.fields_in_force()) else {
+        notes.push("safeguards are not installed, so this uses the flags and the defaults");
+        return Ok(None);
+    };
+    // These limit what may be stored, not what may be asked.
+    if fields.shift_remove("mode").is_some_and(|mode| mode == "Automatic") {
+        fields.entry("podSecurityStandardsLevel").or_insert("Baseline".into());
+    }
+    if fields.shift_remove("suspended").is_some_and(|suspended| suspended == true) {
+        notes.push("the safeguards are suspended; this shows what they do once resumed");
+    }
+    Ok(Some(fields))
 }
 
 /// The facts of these namespaces; "" stands for all. What the caller may not read goes into `gaps`.

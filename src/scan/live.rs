@@ -58,7 +58,7 @@ impl LiveScan<'_> {
                 on_page(items.len(), (read + remaining).saturating_sub(known));
                 known = known.max(read + remaining);
             };
-            let selection = Selection { labels: self.selector.labels, fields: &fields };
+            let selection = Selection { labels: self.selector.labels, fields: &fields, ..Selection::default() };
             match self
                 .cluster
                 .for_each_page(&address.collection(), selection, visit)

@@ -1,6 +1,7 @@
 //! Runs the engine over many objects: from files, or from a cluster.
 
 mod applied;
+pub mod audit;
 pub mod files;
 pub mod groups;
 mod knowledge;
@@ -10,5 +11,5 @@ mod selection;
 pub mod suggestion;
 mod tally;
 
-pub use knowledge::{StoredObjects, cluster_facts, namespace_names};
+pub use knowledge::{StoredObjects, cluster_facts, installed_fields, namespace_names};
 pub use selection::Selector;

@@ -55,7 +55,7 @@ impl Preview {
         policy: &Policy,
         previous: Option<&Policy>,
         starts_standing_in: bool,
-        on_count: &dyn Fn(usize),
+        on_page: &dyn Fn(usize, usize),
     ) -> anyhow::Result<Self> {
         let mut preview = Self::default();
         let uninstalled = Policy::new(Spec { suspended: true, ..Spec::default() })?;
@@ -91,7 +91,7 @@ impl Preview {
             question: Question::Submitted { wants_manifests: false, wants_diffs: false },
             starts_standing_in,
         };
-        let mut report = scan.run(&|read, _| on_count(read), &mut on_pod).await?;
+        let mut report = scan.run(on_page, &mut on_pod).await?;
         // What namespace labels refuse is not this change's doing either.
         for result in
             report.results.iter_mut().filter(|_| !starts_standing_in && !policy.changes_admission_defaults(previous))

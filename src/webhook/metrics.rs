@@ -6,6 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::audit_metrics::AuditMetrics;
 use super::pod_security_metrics::PodSecurityMetrics;
 use crate::cluster::registration::Phase;
 use crate::model::finding::Action;
@@ -54,6 +55,7 @@ pub struct Metrics {
     reviews: [[Counter; OUTCOMES.len()]; 2],
     findings: Vec<[Counter; ACTIONS.len()]>,
     pub pod_security: PodSecurityMetrics,
+    pub audit: AuditMetrics,
     pub duration: Histogram,
     pub bad_requests: Counter,
     pub generation: Gauge,
@@ -66,6 +68,7 @@ impl Default for Metrics {
         let mut metrics = Self {
             registry: Registry::default(),
             groups: Family::default(),
+            audit: AuditMetrics::default(),
             pod_security: PodSecurityMetrics::default(),
             reviews: Phase::BOTH.map(|phase| {
                 OUTCOMES.map(|it| reviews.get_or_create_owned(&[("phase", phase.name()), ("outcome", it)]))
@@ -82,6 +85,7 @@ impl Default for Metrics {
         let registry = metrics.registry.sub_registry_with_prefix("safeguards");
         registry.register("reviews", "Admission reviews answered", reviews);
         registry.register("group_reviews", "Reviews answered for policy groups", metrics.groups.clone());
+        registry.register_collector(Box::new(metrics.audit.clone()));
         registry.register("findings", "Violations found while validating", findings);
         registry.register(
             "review_duration_seconds",

@@ -2,6 +2,7 @@
 
 mod admit;
 mod arena;
+mod audit_metrics;
 mod body;
 mod connections;
 pub mod groups;

@@ -39,13 +39,12 @@ def main(work: Path) -> None:
         rows.append([name, str(us), str(them), f"{them.seconds / us.seconds:.0f}"])
     table(["Input", "dry-run", "conftest", "Times as fast"], rows)
 
-    formats = [["-o", name] for name in ("json", "text", "table", "yaml", "sarif", "junit", "github", "manifests")] + [
-        ["--diff"]
-    ]
-    table(
-        ["Output, for the tree", "dry-run"],
-        [[f"`{' '.join(flags)}`", str(cost(ours(tree, *flags), 5))] for flags in formats],
-    )
+    formats = ["json", "text", "table", "yaml", "sarif", "junit", "github", "csv", "html", "manifests"]
+    costs = {f"-o {name}": cost(ours(tree, "-o", name), 9) for name in formats}
+    costs["--diff"] = cost(ours(tree, "--diff"), 5)
+    costs["--fix"] = cost(ours(work / "copy", "--fix"), 5, f"cp -rT {tree} {work}/copy")
+    rows = [[f"`{flags}`", str(it), f"{it.seconds / costs['-o json'].seconds:.1f}"] for flags, it in costs.items()]
+    table(["Output, for the tree", "dry-run", "Times JSON's time"], rows)
 
 
 if __name__ == "__main__":

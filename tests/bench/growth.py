@@ -4,8 +4,10 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from measure import RULES, cost, output, table
+from measure import NATIVE_GROUP, RULES, Cost, configuration, cost, exemptions, growth_row, image_patterns, output, table
+from serving import to_wasm
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n"
 
@@ -43,6 +45,22 @@ def json_list(count: int) -> str:
     return json.dumps({"apiVersion": "v1", "kind": "PodList", "items": items}, ensure_ascii=False)
 
 
+def flow_list(count: int) -> str:
+    items = (f"  {{metadata: {{name: p{index}}}, spec: {{containers: [{{name: a, image: a}}]}}}},\n" for index in range(count))
+    return f"apiVersion: v1\nkind: PodList\nitems: [\n{''.join(items)}]\n"
+
+
+def groups(count: int, spec: dict[str, Any], work: Path) -> list[str]:
+    rules = [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE"]}]
+    group = {"apiVersion": "policies.kubewarden.io/v1", "kind": "ClusterAdmissionPolicyGroup", "spec": {**spec, "rules": rules}}
+    (work / "groups.json").write_text("".join(json.dumps({**group, "metadata": {"name": f"g{n}"}}) for n in range(count)))
+    return ["--policies", str(work / "groups.json")]
+
+
+def tree(work: Path, files: int) -> list[str]:
+    return [str(work / "tree" / f"team-{index}.yaml") for index in range(files)]
+
+
 GROWING: list[tuple[str, Callable[[int], str], int]] = [
     ("Pods", pods, 5000),
     ("containers in one Pod", containers, 5000),
@@ -59,17 +77,33 @@ EXCESSIVE: list[tuple[str, str]] = [
 
 
 def main(work: Path) -> None:
-    path = work / "input.yaml"
-    command = ["kubectl-safeguards", "dry-run", str(path), *RULES, "-o", "json"]
-    rows: list[list[str]] = []
-    for name, make, count in GROWING:
-        costs = []
-        for size in (count, count * 10):
-            path.write_text(make(size))
-            assert not json.loads(output(command))["errors"]
-            costs.append(cost(command, 9))
-        rows.append([f"{count:,} {name}", *map(str, costs), f"{costs[1].seconds / costs[0].seconds:.1f}"])
-    table(["Input", "Cost", "Ten times as many", "Times the time"], rows)
+    path, dry_run = work / "input.yaml", ["kubectl-safeguards", "dry-run", *RULES, "-o", "json"]
+    command = [*dry_run, str(path)]
+
+    def checked(arguments: list[str], prepare: str = "true") -> Cost:
+        assert not json.loads(output([*dry_run, *arguments]))["errors"]
+        return cost([*dry_run, *arguments], 5, prepare)
+
+    def of_text(text: str, *flags: str) -> Cost:
+        for name in (path, work / "original"):
+            name.write_text(text)
+        return checked([str(path), *flags], f"cp {work}/original {path}")
+
+    module = to_wasm(Path(__file__).with_name("group.rego"), work)
+    rego = {"policies": {"rego": {"module": f"file://{module}"}}, "expression": "rego()", "message": "no"}
+    cases: list[tuple[str, int, Callable[[int], Cost]]] = [
+        *((name, count, lambda size, make=make: of_text(make(size))) for name, make, count in GROWING),
+        ("Pods, with `--diff`", 2000, lambda size: of_text(pods(size), "--diff")),
+        ("Pods, with `--fix`", 2000, lambda size: of_text(pods(size), "--fix")),
+        ("Pods in one line of JSON, with `--fix`", 200, lambda size: of_text(json_list(size), "--fix")),
+        ("Pods in one flow-style list, with `--diff`", 200, lambda size: of_text(flow_list(size), "--diff")),
+        ("exemptions, on 9,900 objects", 100, lambda size: checked([*tree(work, 220), "--config", str(configuration(exemptions(size), work))])),
+        ("image patterns, on 9,900 objects", 50, lambda size: checked([*tree(work, 220), "--config", str(configuration(image_patterns(size), work))])),
+        ("policy groups, on 990 objects", 20, lambda size: checked([*tree(work, 22), *groups(size, NATIVE_GROUP, work)])),
+        ("objects, with a WebAssembly member", 990, lambda size: checked([*tree(work, size // 45), *groups(1, rego, work)])),
+    ]
+    rows = [growth_row(f"{size:,} {name}", measure(size), measure(size * 10)) for name, size, measure in cases]
+    table(["Input", "Cost", "Ten times as many", "Times the time", "Times the memory"], rows)
 
     rows = []
     for name, text in EXCESSIVE:

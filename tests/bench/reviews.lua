@@ -1,11 +1,10 @@
--- For wrk: posts the files named after `--` in turn, and prints the results as JSON.
+-- For wrk: posts the lines of the file named after `--` in turn, and prints the results as JSON.
 local requests, turn = {}, 0
 
-function init(files)
-  for index, path in ipairs(files) do
-    local file = io.open(path)
-    requests[index] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, file:read("*a"))
-    file:close()
+function init(arguments)
+  wrk.headers["Content-Type"] = "application/json"
+  for body in io.lines(arguments[1]) do
+    requests[#requests + 1] = wrk.format("POST", nil, nil, body)
   end
 end
 

@@ -1,115 +1,64 @@
 """The webhook beside OPA: each on one core over TLS, with wrk on the other core."""
 
 import json
-import os
-import socket
-import ssl
-import subprocess
+import statistics
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.client import HTTPSConnection
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from measure import POLICY, RULES, output, table
+from measure import NATIVE_GROUP, POLICY, table
+from serving import OURS, optimised, peak_mebibytes, serving, to_wasm, varied
 
-SECONDS = 8
-SERVER_CORE, CLIENT_CORE = (str(core) for core in sorted(os.sched_getaffinity(0))[:2])
-
-
-class Server:
-    def __init__(self, process: subprocess.Popen[bytes], port: int, certificate: Path) -> None:
-        self.process, self.port, self.certificate = process, port, certificate
-
-    def ask(self, path: str, review: Path) -> dict[str, Any]:
-        connection = HTTPSConnection(
-            "127.0.0.1", self.port, context=ssl.create_default_context(cafile=self.certificate)
-        )
-        connection.request("POST", path, review.read_bytes(), {"Content-Type": "application/json"})
-        return json.load(connection.getresponse())["response"]
-
-    def load(self, path: str, reviews: list[Path], connections: int) -> dict[str, float]:
-        wrk = [
-            "taskset",
-            "-c",
-            CLIENT_CORE,
-            "wrk",
-            "-t1",
-            f"-c{connections}",
-            f"-d{SECONDS}s",
-            "-s",
-            str(Path(__file__).with_name("reviews.lua")),
-        ]
-        result = json.loads(
-            output([*wrk, f"https://127.0.0.1:{self.port}{path}", "--", *map(str, reviews)]).splitlines()[-1]
-        )
-        assert result["errors"] == 0, result
-        return result
-
-    def peak_mebibytes(self) -> float:
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+ROUNDS = 3
 
 
-@contextmanager
-def serving(command: str, work: Path) -> Iterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port: int = free.getsockname()[1]
-    words = command.format(address=f"127.0.0.1:{port}", certificate=work / "tls.crt", key=work / "tls.key").split()
-    with (
-        (work / "server.log").open("w") as log,
-        subprocess.Popen(["taskset", "-c", SERVER_CORE, *words], stderr=log) as process,
-    ):
-        try:
-            time.sleep(2)
-            yield Server(process, port, work / "tls.crt")
-        finally:
-            process.kill()
+def medians(*measures: Callable[[], float]) -> list[float]:
+    """In alternation, so that a slow minute of the machine's falls on every contender."""
+    return [statistics.median(values) for values in zip(*([measure() for measure in measures] for _ in range(ROUNDS)))]
 
 
-def main(work: Path) -> None:
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        ["openssl", *request.split(), "-keyout", work / "tls.key", "-out", work / "tls.crt"],
-        capture_output=True,
-        check=True,
-    )
-    reviews = sorted((work / "reviews").iterdir())
+def rates(name: str, ours: float, theirs: float) -> list[str]:
+    return [name, f"{ours:,.0f}/s", f"{theirs:,.0f}/s", f"{ours / theirs:.1f}"]
 
-    opa = "opa run --server --disable-telemetry --log-level error --addr {address} --tls-cert-file {certificate} --tls-private-key-file {key}"
-    with serving(f"{opa} {POLICY}", work) as server:
-        their_answers = [server.ask("/", review) for review in reviews]
-        their_rate, their_p99 = server.load("/", reviews, 32)["rate"], server.load("/", reviews, 1)["p99"]
-        their_memory = server.peak_mebibytes()
-    with serving(
-        "kubectl-safeguards serve --listen {address} --tls-cert {certificate} --tls-key {key} " + " ".join(RULES), work
-    ) as server:
-        for review, theirs in zip(reviews, their_answers):
-            ours = server.ask("/validate", review)
-            counts = [
-                answer.get("status", {}).get("message", "").count(word)
-                for answer, word in [(ours, "[pss-seccomp]"), (theirs, "seccomp")]
-            ]
+
+def safeguards(work: Path) -> list[list[str]]:
+    reviews = varied(work)
+    with serving(optimised(POLICY, work), work) as opa, serving(OURS, work) as us:
+        for review, ours, theirs in zip(reviews, us.ask("/validate", reviews), opa.ask("/", reviews)):
+            counts = [answer.get("status", {}).get("message", "").count(word) for answer, word in [(ours, "[pss-seccomp]"), (theirs, "seccomp")]]
             assert ours["allowed"] == theirs["allowed"] and counts[0] == counts[1], review
-        patched = [review for review in reviews if "patch" in server.ask("/mutate", review)]
-        rate, mutate_rate = server.load("/validate", reviews, 32)["rate"], server.load("/mutate", patched, 32)["rate"]
-        p99, memory = server.load("/validate", reviews, 1)["p99"], server.peak_mebibytes()
-    table(
-        ["Work", "serve", "OPA", "Times better"],
-        [
-            ["`/validate`, 32 connections", f"{rate:,.0f}/s", f"{their_rate:,.0f}/s", f"{rate / their_rate:.1f}"],
-            [
-                "`/mutate` with a patch, against OPA validating",
-                f"{mutate_rate:,.0f}/s",
-                f"{their_rate:,.0f}/s",
-                f"{mutate_rate / their_rate:.1f}",
-            ],
+        patched = [review for review, answer in zip(reviews, us.ask("/mutate", reviews)) if "patch" in answer]
+        their_rate, rate, mutate_rate, their_p99, p99 = medians(
+            lambda: opa.load("/", reviews)["rate"],
+            lambda: us.load("/validate", reviews)["rate"],
+            lambda: us.load("/mutate", patched)["rate"],
+            lambda: opa.load("/", reviews, 1)["p99"],
+            lambda: us.load("/validate", reviews, 1)["p99"],
+        )
+        memory, their_memory = peak_mebibytes(us.process.pid), peak_mebibytes(opa.process.pid)
+        return [
+            rates("`/validate`, 32 connections", rate, their_rate),
+            rates("`/mutate` with a patch, against OPA validating", mutate_rate, their_rate),
             ["p99 latency, one connection", f"{p99:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / p99:.1f}"],
             ["Peak memory", f"{memory:.0f} MiB", f"{their_memory:.0f} MiB", f"{their_memory / memory:.1f}"],
-        ],
-    )
+            rates("`/validate` over HTTP/2, one review", us.load_http2("/validate", reviews[0]), opa.load_http2("/", reviews[0])),
+        ]
+
+
+def groups(work: Path) -> list[list[str]]:
+    reviews, logic = varied(work), Path(__file__).with_name("group.rego")
+    rego = {"policies": {"rego": {"module": f"file://{to_wasm(logic, work)}"}}, "expression": "rego()", "message": "no"}
+    (work / "policies.yml").write_text(json.dumps({"native": NATIVE_GROUP, "rego": rego}))
+    with serving(optimised(logic, work), work) as opa, serving(f"{OURS} --policies {work}/policies.yml", work) as us:
+        contenders = [(opa, "/"), (us, "/validate/native"), (us, "/validate/rego")]
+        verdicts = [[answer["allowed"] for answer in server.ask(path, reviews)] for server, path in contenders]
+        assert verdicts[0] == verdicts[1] == verdicts[2] and len(set(verdicts[0])) == 2
+        theirs, native, compiled = medians(*(lambda it=it: it[0].load(it[1], reviews)["rate"] for it in contenders))
+    return [
+        rates("A group of three native members, against the same logic in OPA", native, theirs),
+        rates("A group with that Rego as a WebAssembly member", compiled, theirs),
+    ]
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    table(["Work", "serve", "OPA", "Times better"], safeguards(Path(sys.argv[1])) + groups(Path(sys.argv[1])))

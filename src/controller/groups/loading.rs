@@ -12,7 +12,6 @@ use crate::cluster::{ApiError, Cluster, GroupDefinitions, StoredGroup};
 use crate::config::{ConfigError, Policy, Spec};
 use crate::groups::{Group, Host, KindRef, MAX_PER_NAMESPACE};
 use crate::host::{BACKGROUND, Modules, Outside, Pace, run_apart};
-use crate::wasm::Limits;
 use crate::webhook::State;
 use crate::webhook::groups::Served;
 
@@ -61,8 +60,8 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(groups: Arc<Groups>, cluster: Cluster, state: Arc<State>, limits: Limits) -> Self {
-        Self { groups, cluster, state, modules: Modules::new(limits, None).into(), outside: None }
+    pub fn new(groups: Arc<Groups>, cluster: Cluster, state: Arc<State>, modules: Arc<Modules>) -> Self {
+        Self { groups, cluster, state, modules, outside: None }
     }
 
     pub async fn pass(&mut self) -> Result<GroupDefinitions, ApiError> {

@@ -15,7 +15,7 @@ use self::loading::{Loader, Slot};
 use self::registering::Registrar;
 use super::RETRY;
 use crate::cluster::{Cluster, GroupDefinitions, registration, types};
-use crate::wasm::Limits;
+use crate::host::Modules;
 use crate::webhook::State;
 
 /// Lets a burst of changes become one pass.
@@ -42,8 +42,14 @@ impl Groups {
     }
 
     /// `changed` is told when the CRDs change hands.
-    pub async fn follow(self: &Arc<Self>, cluster: &Cluster, state: &Arc<State>, limits: Limits, changed: &Notify) {
-        let mut loader = Loader::new(self.clone(), cluster.clone(), state.clone(), limits);
+    pub async fn follow(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        state: &Arc<State>,
+        modules: &Arc<Modules>,
+        changed: &Notify,
+    ) {
+        let mut loader = Loader::new(self.clone(), cluster.clone(), state.clone(), modules.clone());
         let are_ours = watch::Sender::new(false);
         let definitions = GroupDefinitions::addresses().map(|address| cluster.watch(&address).boxed());
         let watch_definitions = futures::stream::select_all(definitions).for_each(async |_| {

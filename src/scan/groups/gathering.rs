@@ -23,6 +23,8 @@ pub struct Setting<'s> {
     pub modules: &'s Arc<Modules>,
     pub has_files: bool,
     pub is_audit: bool,
+    /// The rules that count, where not all do.
+    pub only: &'s [String],
 }
 
 impl Groups {
@@ -64,10 +66,14 @@ impl Groups {
                 // One that its author is working on is checked whole, whether or not anything matches it.
                 Ok(key) => _ = groups.entries.get(&key).and_then(|entry| groups.loaded(entry)),
                 Err(error) => {
- groups.invalid.insert((source.name.clone(), node.offset));
- groups.error(group_error(source, node, &error));
- }
+                    groups.invalid.insert((source.name.clone(), node.offset));
+                    groups.error(group_error(source, node, &error));
+                }
             }
+        }
+        let is_known = |name: &String| groups.entries.values().any(|entry| *entry.rule == **name);
+        for name in setting.only.iter().filter(|name| name.starts_with("group/") && !is_known(name)) {
+            groups.error(Remark::general(format!("there is no {name} with backgroundAudit")));
         }
         if !groups.is_empty() {
             if let Some(cluster) = setting.cluster {
@@ -113,7 +119,8 @@ impl Groups {
 
     fn add(&mut self, group: Group, setting: Setting) -> Result<String, ConfigError> {
         let (key, matcher) = (group.key(), Matcher::new(&group, setting.is_audit)?);
-        if group.spec.background_audit || !setting.is_audit {
+        let is_wanted = setting.only.is_empty() || setting.only.contains(&group.rule_name());
+        if is_wanted && (group.spec.background_audit || !setting.is_audit) {
             let grants = group.members.iter().flat_map(|member| member.grants.iter().cloned()).collect();
             let (rule, waiting) = (group.rule_name().into(), Mutex::new(Some(group)));
             let entry = Entry { matcher, waiting, loaded: OnceLock::new(), rule, slow_failures: 0.into(), grants };

@@ -16,6 +16,7 @@ use crate::host::BACKGROUND;
 use crate::model::finding::Action;
 use crate::model::kind::Kind;
 use crate::model::object::Object;
+use crate::report::RuleId;
 use crate::source::Remark;
 
 /// A member that hangs would otherwise take its whole time limit for each of thousands of objects.
@@ -125,7 +126,7 @@ impl Groups {
             rule: entry.rule.clone(),
             action: if group.spec.mode == GroupMode::Monitor { Action::Audit } else { Action::Deny },
             message: group.explain(decision, &run),
-            remedy: "Change the object until the group's expression holds, or ask the group's owner.",
+            remedy: RuleId::GROUP_REMEDY,
             pointer: String::new(),
             causes: group.causes(&run),
             is_from_module,

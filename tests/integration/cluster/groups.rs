@@ -178,7 +178,7 @@ fn real_modules_of_each_mode_are_pulled_once_and_run() {
     activate(&[&reading("services", "Service")]);
     shop.try_create(&pod("fine")).exits(1).says(r#"(it: ["web"])"#);
     activate(&[&reading("services", "Namespace")]);
-    shop.try_create(&pod("fine")).exits(1).says("it may not read v1 Service").never_says("web");
+    shop.try_create(&pod("fine")).exits(1).says("it may not read v1 Service").never_says(r#"["web"]"#);
     apply(&reading("config-map", "ConfigMap")).ok();
     assert!(await_reason(&reading("", ""), "MissingGrant").contains("the webhook may not list v1 ConfigMap"));
     kubectl("apply -f docs/examples/groups/grant.yaml").ok();

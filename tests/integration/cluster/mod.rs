@@ -1,7 +1,9 @@
 //! Real kubectl, a real API server, and the webhook in real Pods.
 
 mod admission;
+mod audit;
 mod az;
+mod background_audit;
 mod faults;
 mod gitops;
 mod group_faults;

@@ -217,7 +217,8 @@ fn a_finding_points_into_the_workload_and_suits_every_format() {
     folder
         .safeguards("dry-run group.yaml")
         .exits(2)
-        .says("group.yaml:19:3: the policy group pinned-or-owned is invalid: spec.expression").never_says("allowed");
+        .says("group.yaml:19:3: the policy group pinned-or-owned is invalid: spec.expression")
+        .never_says("allowed");
     for file in ["groups/policies.yml", "web.yaml"] {
         sh(&format!("kubectl-safeguards dry-run docs/examples/web.yaml --policies docs/examples/{file}"))
             .exits(2)

@@ -10,6 +10,7 @@ mod group_files;
 mod group_modules;
 mod group_server;
 mod group_signatures;
+mod html;
 mod install_script;
 mod limits;
 mod pod_security;

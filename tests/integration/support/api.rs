@@ -36,8 +36,8 @@ impl Api {
         Self { proxy, folder }
     }
 
-    pub fn send(&self, method: &str, path: &str, body: &Value) -> Answer {
-        let (mut stream, body) = (UnixStream::connect(self.folder.path().join("socket")).unwrap(), body.to_string());
+    fn exchange(&self, method: &str, path: &str, body: &str) -> String {
+        let mut stream = UnixStream::connect(self.folder.path().join("socket")).unwrap();
         let media_type = if method == "PATCH" { "application/strategic-merge-patch+json" } else { "application/json" };
         let request = format!(
             "{method} {path} HTTP/1.0\r\nHost: localhost\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\n\r\n{body}",
@@ -46,6 +46,11 @@ impl Api {
         stream.write_all(request.as_bytes()).unwrap();
         let mut reply = String::new();
         stream.read_to_string(&mut reply).unwrap();
+        reply
+    }
+
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> Answer {
+        let reply = self.exchange(method, path, &body.to_string());
         let (head, body) = reply.split_once("\r\n\r\n").unwrap();
         let message = serde_json::from_str::<Value>(body).unwrap()["message"].as_str().unwrap_or_default().to_owned();
         let warnings =
@@ -62,6 +67,12 @@ impl Api {
                 })
                 .collect(),
         }
+    }
+
+    /// The status code and the body.
+    pub fn get(&self, path: &str) -> (String, String) {
+        let reply = self.exchange("GET", path, "");
+        (reply[9..12].into(), reply.split_once("\r\n\r\n").unwrap().1.into())
     }
 
     pub fn create(&self, object: &Value, query: &str) -> Answer {

@@ -84,7 +84,12 @@ pub fn entry_names() -> String {
 
 /// The causes in a refusal, as `kubectl -v4` shows them.
 pub fn causes_shown(refusal: &Run) -> Value {
-    let shown = refusal.err.split_once("server response object: ").unwrap_or_else(|| panic!("{refusal}")).1;
+    let shown = refusal
+        .err
+        .split_once("server response object: ")
+        .unwrap_or_else(|| panic!("{refusal}"))
+        .1
+        .trim_start_matches("%s");
     let status: Value = serde_json::Deserializer::from_str(shown).into_iter().next().unwrap().unwrap();
     assert_eq!(status[0]["code"], 400);
     status[0]["details"]["causes"].clone()

@@ -1,4 +1,5 @@
 pub mod api;
+pub mod browser;
 pub mod cluster;
 pub mod groups;
 pub mod http;

@@ -67,8 +67,7 @@ impl Sigstore {
 
     /// A certificate that was valid for ten minutes, an hour ago. `repository` is the one whose workflow ran.
     pub fn identity(&self, issuer: &str, subject: &str, repository: &str) -> Identity {
-        let (key, mut leaf, issued) =
-            (key(), CertificateParams::default(), OffsetDateTime::now_utc() - Duration::HOUR);
+        let (key, mut leaf, issued) = (key(), CertificateParams::default(), OffsetDateTime::now_utc() - Duration::HOUR);
         (leaf.not_before, leaf.not_after) = (issued - Duration::MINUTE, issued + Duration::minutes(10));
         let name = if subject.starts_with("https:") { SanType::URI } else { SanType::Rfc822Name };
         leaf.subject_alt_names = vec![name(subject.try_into().unwrap())];

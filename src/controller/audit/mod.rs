@@ -1,0 +1,129 @@
+//! The background audit. Whichever replica takes the lease makes the pass.
+
+mod lease;
+mod reports;
+mod summary;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use self::lease::{Lease, Turn};
+use crate::cluster::{ApiError, AuditStatus, Cluster, ConnectionOptions, PolicyReports, Settings};
+use crate::config::Policy;
+use crate::host::{Modules, run_apart};
+use crate::report::Report;
+use crate::scan::Selector;
+use crate::scan::audit::ClusterAudit;
+use crate::source::Remark;
+use crate::webhook::State;
+
+/// How soon a replica notices a new configuration, or that the other one has died in a pass.
+const LOOK_AGAIN: Duration = Duration::from_secs(2);
+const AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// Leaves the API server to others between pages.
+const BETWEEN_PAGES: Duration = Duration::from_millis(100);
+
+pub struct Auditor<'a> {
+    pub cluster: &'a Cluster,
+    pub connection: &'a ConnectionOptions,
+    pub modules: &'a Arc<Modules>,
+    pub state: &'a State,
+}
+
+impl Auditor<'_> {
+    pub async fn keep_auditing(&self) {
+        // The generation that the latest pass was for, and when the next is due.
+        let mut waiting: Option<(i64, jiff::Timestamp)> = None;
+        loop {
+            tokio::time::sleep(LOOK_AGAIN).await;
+            let (generation, policy) = (self.state.generation(), self.state.policy.load_full());
+            let is_early = waiting.is_some_and(|(audited, due)| audited == generation && jiff::Timestamp::now() < due);
+            let Some(policy) = policy.filter(|policy| !policy.spec.suspended && !is_early) else { continue };
+            match self.take_turn(policy, generation).await {
+                Ok(due) => waiting = Some((generation, due)),
+                Err(error) => {
+                    tracing::warn!(error = format!("{error:#}"), "the background audit failed");
+                    tokio::time::sleep(AFTER_FAILURE).await;
+                }
+            }
+        }
+    }
+
+    /// Returns when to look again.
+    async fn take_turn(&self, policy: Arc<Policy>, generation: i64) -> anyhow::Result<jiff::Timestamp> {
+        let settings = Settings::read(self.cluster).await?;
+        let Some(interval) = policy.audit_interval else {
+            if settings.is_some_and(|settings| settings.audit().is_some()) {
+                PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
+                publish(self.cluster, None).await?;
+            }
+            return Ok(jiff::Timestamp::MAX);
+        };
+        let latest = settings.and_then(|settings| settings.audit()).filter(|it| it.observed_generation >= generation);
+        let due = latest.and_then(|latest| latest.time?.checked_add(interval).ok());
+        if let Some(due) = due.filter(|due| *due > jiff::Timestamp::now()) {
+            return Ok(due);
+        }
+        if let Turn::Ours(lease) = Lease::take(self.cluster).await? {
+            let pass = Pass { connection: self.connection.clone(), modules: self.modules.clone(), policy, generation };
+            lease.hold_during(pass.run_apart()).await?;
+        }
+        Ok(jiff::Timestamp::now())
+    }
+}
+
+struct Pass {
+    connection: ConnectionOptions,
+    modules: Arc<Modules>,
+    policy: Arc<Policy>,
+    generation: i64,
+}
+
+impl Pass {
+    /// On threads of low priority, with a connection of its own, so that reading a large cluster delays no review.
+    async fn run_apart(self) -> anyhow::Result<()> {
+        let (_is_wanted, abandoned) = oneshot::channel::<()>();
+        let work = move || {
+            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+            runtime.block_on(async {
+                tokio::select! {
+                    outcome = self.run() => outcome,
+                    _ = abandoned => Ok(()),
+                }
+            })
+        };
+        run_apart(work).await?
+    }
+
+    async fn run(&self) -> anyhow::Result<()> {
+        let (cluster, started) = (&self.connection.connect().await?, std::time::Instant::now());
+        let audit = ClusterAudit {
+            cluster,
+            policy: &self.policy,
+            modules: &self.modules,
+            selector: Selector::default(),
+            only: &[],
+        };
+        let pace = |read: usize, _| std::thread::sleep(BETWEEN_PAGES * read as u32 / 500);
+        let mut report: Report = audit.run(&pace).await?;
+        // A first pass over a large cluster writes thousands of reports, which the summary need not wait for.
+        publish(cluster, Some(summary::of(&report, self.generation))).await?;
+        let written = match reports::synchronise(cluster, &report).await {
+            Ok(written) => written,
+            Err(error) => {
+                report.errors.push(Remark::general(error.to_string()));
+                publish(cluster, Some(summary::of(&report, self.generation))).await.map(|()| 0)?
+            }
+        };
+        let (objects, errors, seconds) = (report.results.len(), report.errors.len(), started.elapsed().as_secs_f32());
+        tracing::info!(objects, errors, reports_written = written, seconds, "audited");
+        Ok(())
+    }
+}
+
+async fn publish(cluster: &Cluster, summary: Option<AuditStatus>) -> Result<(), ApiError> {
+    cluster.patch(&Settings::status_address(), &json!({"status": {"audit": summary}})).await.map(drop)
+}

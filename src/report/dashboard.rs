@@ -1,0 +1,176 @@
+//! An audit in the terminal: how compliant, what is worst, and what to fix first.
+
+use std::collections::BTreeMap;
+use std::io::{Result, Write};
+
+use console::Style;
+
+use super::audit::NOTICE_DAYS;
+use super::compliance::{ClusterTally, Compliance, NamespaceTally, RuleTally};
+use super::table::table_of;
+use super::{Audit, NO_NAMESPACE, ObjectResult, Report, TextOptions};
+use crate::model::finding::Action;
+use crate::model::text::{counted, printable, wrap};
+
+/// Rows in a table that can be long.
+const LISTED: usize = 15;
+/// With more, a column for each would not fit a terminal.
+const CLUSTERS_SIDE_BY_SIDE: usize = 6;
+
+struct Dashboard<'d> {
+    report: &'d Report<'d>,
+    compliance: Compliance<'d>,
+    options: TextOptions,
+    has_several: bool,
+}
+
+pub fn write(report: &Report, audit: &Audit, options: TextOptions, out: &mut dyn Write) -> Result<()> {
+    let dashboard =
+        Dashboard { report, compliance: Compliance::of(report), options, has_several: audit.clusters.len() > 1 };
+    let sections = [
+        dashboard.clusters(),
+        dashboard.rules(),
+        dashboard.namespaces(),
+        dashboard.exempted(),
+        dashboard.expiring(audit),
+        dashboard.priorities(),
+    ];
+    for section in sections.iter().flatten().filter(|_| !options.quiet) {
+        writeln!(out, "{section}\n")?;
+    }
+    writeln!(out, "{}", dashboard.headline())?;
+    // On a terminal they follow anyway, from stderr.
+    for error in report.errors.iter().filter(|_| !options.is_terminal) {
+        writeln!(out, "  not audited: {}", printable(&error.to_string()))?;
+    }
+    Ok(())
+}
+
+impl Dashboard<'_> {
+    fn headline(&self) -> String {
+        let (share, excluded) = (self.compliance.overall, self.report.summary().excluded);
+        let mut line = match share.judged {
+            0 => "Nothing was judged".to_owned(),
+            judged => format!("{share} compliant: {} of {}", share.compliant, counted(judged, "object")),
+        };
+        line.extend((excluded > 0).then(|| format!("; {excluded} excluded")));
+        if let [only] = &self.compliance.clusters[..] {
+            line += &format!(" ({}: {})", printable(only.cluster), only.configuration);
+        }
+        if !self.compliance.complete {
+            line = format!("INCOMPLETE. {line}");
+        }
+        let is_clean = self.compliance.complete && share.failing() == 0;
+        self.options.paint(if is_clean { Style::new().green() } else { Style::new().red() }.bold(), &line)
+    }
+
+    /// `None` without rows. A column whose title is empty is left out.
+    fn table(&self, header: Vec<&str>, rows: Vec<Vec<String>>, is_folded: bool) -> Option<String> {
+        let (count, limit) = (rows.len(), if is_folded && !self.options.verbose { LISTED } else { usize::MAX });
+        let is_shown = |(_, title): &(String, &&str)| !title.is_empty();
+        let rows = rows
+            .into_iter()
+            .take(limit)
+            .map(|row| row.into_iter().zip(&header).filter(is_shown).map(|it| it.0).collect());
+        let table = table_of(header.iter().copied().filter(|title| !title.is_empty()).collect(), rows);
+        let rest = (count > limit).then(|| format!("\n... and {} more; --verbose lists them all", count - limit));
+        (count > 0).then(|| table + &rest.unwrap_or_default())
+    }
+
+    fn cluster_column(&self) -> &'static str {
+        if self.has_several { "CLUSTER" } else { "" }
+    }
+
+    fn clusters(&self) -> Option<String> {
+        let row = |it: &ClusterTally| {
+            let state = if it.complete || it.share.judged == 0 { "" } else { "; incomplete" };
+            let [failing, judged] = [it.share.failing(), it.share.judged].map(|count| count.to_string());
+            vec![it.cluster.into(), it.share.to_string(), failing, judged, format!("{}{state}", it.configuration)]
+        };
+        let rows = self.compliance.clusters.iter().filter(|_| self.has_several).map(row).collect();
+        self.table(vec!["CLUSTER", "COMPLIANT", "FAILING", "OBJECTS", "JUDGED BY"], rows, false)
+    }
+
+    fn rules(&self) -> Option<String> {
+        let (rules, clusters) = (&self.compliance.rules, &self.compliance.clusters);
+        let if_any = |title: &'static str, count: fn(&RuleTally) -> usize| {
+            if rules.iter().any(|it| count(it) > 0) { title } else { "" }
+        };
+        let mut header = vec![
+            "RULE",
+            "SEVERITY",
+            "FAILING",
+            "FINDINGS",
+            if_any("EXEMPTED", |it| it.exempted),
+            if_any("MONITORED", |it| it.monitored),
+        ];
+        let is_side_by_side = (2..=CLUSTERS_SIDE_BY_SIDE).contains(&clusters.len());
+        header.extend(clusters.iter().filter(|_| is_side_by_side).map(|it| it.cluster));
+        let row = |it: &RuleTally| {
+            let counts = [it.failing, it.findings, it.exempted, it.monitored].map(|count| count.to_string());
+            let in_cluster = |(count, cluster): (&usize, &ClusterTally)| {
+                if cluster.share.judged == 0 { "-".into() } else { count.to_string() }
+            };
+            let names = [it.rule.to_string(), it.severity.name().into()];
+            names.into_iter().chain(counts).chain(it.by_cluster.iter().zip(clusters).map(in_cluster)).collect()
+        };
+        self.table(header, rules.iter().map(row).collect(), false)
+    }
+
+    fn namespaces(&self) -> Option<String> {
+        let row = |it: &NamespaceTally| {
+            let [failing, judged] = [it.share.failing(), it.share.judged].map(|count| count.to_string());
+            let name = if it.namespace.is_empty() { NO_NAMESPACE } else { it.namespace };
+            vec![it.cluster.unwrap_or_default().into(), name.into(), it.share.to_string(), failing, judged]
+        };
+        let header = vec![self.cluster_column(), "NAMESPACE", "COMPLIANT", "FAILING", "OBJECTS"];
+        self.table(header, self.compliance.namespaces.iter().map(row).collect(), true)
+    }
+
+    fn exempted(&self) -> Option<String> {
+        let row = |result: &ObjectResult| {
+            let mut rules: BTreeMap<&str, usize> = BTreeMap::new();
+            let exempted = result.findings.iter().filter(|finding| finding.action == Action::Exempt);
+            exempted.for_each(|finding| *rules.entry(finding.rule.name()).or_default() += 1);
+            let (count, names): (usize, Vec<&str>) = (rules.values().sum(), rules.into_keys().collect());
+            (count > 0).then(|| {
+                vec![
+                    result.cluster.as_deref().unwrap_or_default().into(),
+                    result.name_in_full(),
+                    names.join(", "),
+                    count.to_string(),
+                ]
+            })
+        };
+        self.table(
+            vec![self.cluster_column(), "EXEMPTED", "FROM", "FINDINGS"],
+            self.report.results.iter().filter_map(row).collect(),
+            true,
+        )
+    }
+
+    fn expiring(&self, audit: &Audit) -> Option<String> {
+        let rows = audit.expiring.iter().map(|it| {
+            let date = format!("{}{}", it.date(), if it.expired { " (expired)" } else { "" });
+            vec![it.cluster.to_string(), date, it.rules(), it.namespace().into(), it.exemption.reason.clone()]
+        });
+        let title = format!("EXPIRES WITHIN {NOTICE_DAYS} DAYS");
+        self.table(vec![self.cluster_column(), &title, "EXEMPTION", "NAMESPACE", "REASON"], rows.collect(), true)
+    }
+
+    fn priorities(&self) -> Option<String> {
+        let priorities = self.compliance.priorities();
+        let mut text = self.options.paint(Style::new().bold(), "Fix first");
+        for (index, it) in priorities.iter().enumerate() {
+            let gain = if it.sole_cause > 0 {
+                format!(", of which {} would then comply", it.sole_cause)
+            } else {
+                String::new()
+            };
+            let remedy = wrap(it.rule.remedy(), self.options.width - 5).replace('\n', "\n     ");
+            text += &format!("\n  {}. {}: {}{gain}\n     {remedy}", index + 1, it.rule, counted(it.failing, "object"));
+        }
+        let hint = format!("\n  `--rule {}` lists the objects; `-o html` has them all.", priorities.first()?.rule);
+        Some(if self.options.lists_findings { text } else { text + &hint })
+    }
+}
