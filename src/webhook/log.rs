@@ -1,22 +1,27 @@
 //! JSON logs on stderr. Lines wait in a bounded buffer, so that a slow log collector never slows admission.
 
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use tracing::Level;
 
-const FLUSH_EVERY: Duration = Duration::from_millis(50);
+/// Short, because a review that arrives during a write waits for it where there is one core.
+const GATHER: Duration = Duration::from_millis(2);
 /// Past this, lines are dropped.
 const MAX_PENDING: usize = 4 << 20;
 
 static PENDING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+static HAS_LINES: Condvar = Condvar::new();
 
 struct Buffer;
 
 impl Write for Buffer {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
+        if pending.is_empty() {
+            HAS_LINES.notify_one();
+        }
         if pending.len() < MAX_PENDING {
             pending.extend_from_slice(line);
         }
@@ -35,15 +40,23 @@ pub fn start(level: Level) {
     let json = tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_max_level(level);
     _ = tracing::subscriber::set_global_default(json.with_writer(|| Buffer).finish().with(ours_only));
     std::thread::spawn(|| {
+        let mut spare = Vec::new();
         loop {
-            std::thread::sleep(FLUSH_EVERY);
-            flush();
+            drop(HAS_LINES.wait_while(PENDING.lock().unwrap_or_else(PoisonError::into_inner), |lines| lines.is_empty()));
+            std::thread::sleep(GATHER);
+            flush_with(&mut spare);
         }
     });
 }
 
 pub fn flush() {
+    flush_with(&mut Vec::new());
+}
+
+/// `spare` takes the buffer's place, so that neither has to grow again.
+fn flush_with(spare: &mut Vec<u8>) {
     let mut stderr = std::io::stderr().lock();
-    let lines = std::mem::take(&mut *PENDING.lock().unwrap_or_else(PoisonError::into_inner));
-    _ = stderr.write_all(&lines);
+    std::mem::swap(spare, &mut PENDING.lock().unwrap_or_else(PoisonError::into_inner));
+    _ = stderr.write_all(spare);
+    spare.clear();
 }

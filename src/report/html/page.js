@@ -79,9 +79,13 @@ function findingView(item, [indices, line]) {
   const [rule, action, message, field, remedy] = indices.map((index) => texts[index]);
   const facts = element("dl", "");
   const place = item.file && line ? `${item.file}:${line}` : "";
-  for (const [label, text, tag] of [["Problem", message, "span"], ["Field", field, "code"], ["File", place, "code"], ["Remedy", remedy, "span"]]) {
-    if (text) facts.append(element("dt", "", action === "mutated" ? "Change" : label), element("dd", "", element(tag, "", text)));
-  }
+  // A path breaks after a dot, and not inside a word.
+  const code = (/** @type {string} */ text) => element("code", "", ...text.split(/(?<=[./])/).flatMap((part) => [part, element("wbr", "")]));
+  const add = (/** @type {string} */ label, /** @type {Node | string} */ value) => facts.append(element("dt", "", label), element("dd", "", value));
+  add(action === "mutated" ? "Change" : "Problem", message.replace(` (${field})`, ""));
+  if (field) add("Field", code(field));
+  if (place) add("File", code(place));
+  if (remedy) add("Remedy", remedy);
   return element("div", "finding", element("span", `tag ${action}`, action), element("strong", "", rule), facts);
 }
 
@@ -165,7 +169,7 @@ offer("rule", items.flatMap((item) => item.findings.map(ruleOf)));
 offer("namespace", items.map((item) => item.namespace));
 offer("cluster", [...shortcuts].map((shortcut) => shortcut.dataset.cluster ?? ""));
 offerThemes();
-form.addEventListener("input", refresh);
+for (const name of FILTERS) control(name).addEventListener(name === "search" ? "input" : "change", refresh);
 form.addEventListener("submit", (event) => event.preventDefault());
 byId("clear").addEventListener("click", () => setFilters(() => ""));
 byId("more").addEventListener("click", () => showMore()[0]?.querySelector("summary")?.focus());

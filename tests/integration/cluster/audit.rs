@@ -72,6 +72,7 @@ fn the_counts_agree_with_a_tally_of_what_kubectl_gets() {
             .send("create", &list(built_in_objects(&root, files).into_iter().filter_map(at_rest)))
             .ok();
     }
+    cluster.namespace("old").apply(&deployment("untagged").image("nginx")).ok();
     let shop = cluster.namespace("shop");
     shop.apply(&list([deployment("web").replicas(2).with_container(json!({"livenessProbe": null})), pod("alone")]))
         .ok();

@@ -94,7 +94,7 @@ fn kubewardens_first_example_wants_a_tag_or_two_signatures() {
         });
         safeguards(&format!("dry-run --live deployment/{format} -n {shop}")).exits(1).says("denied[group/demo]");
         registry.sign(&alice, "bob", flags);
-        shop.try_create(&pod("web").image(&alice)).ok();
+        eventually("the new signature to count", || shop.try_create(&pod("web").image(&alice)).code == 0);
     }
 }
 
