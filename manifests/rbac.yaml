@@ -31,11 +31,11 @@ rules:
     resources: [pods]
     verbs: [list]
   # For the background audit.
-  - {apiGroups: [""], resources: [replicationcontrollers, nodes], verbs: [list]}
-  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
-  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+  - {apiGroups: [""], resources: [replicationcontrollers, nodes], verbs: [get, list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [get, list]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
-  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list]}
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports, clusterpolicyreports]
     verbs: [list, create, patch, delete, deletecollection]

@@ -10,6 +10,7 @@ use super::present::Presentation;
 use super::{Exit, modules, terminal};
 use crate::cluster::{ApiError, ConnectionOptions, Tolerate};
 use crate::config::{Fields, Policy};
+use crate::engine::Verdict;
 use crate::host::Modules;
 use crate::install::platform_namespaces;
 use crate::report::{Compliance, Format, Report};
@@ -140,8 +141,12 @@ impl Audit {
             modules,
             selector: Selector { namespace, labels, objects: "" },
             only,
+            is_background: false,
         };
         let mut report = audit.run(&|read, found| terminal::advance(bar, read, found)).await?;
+        if self.fail_under.is_some() && report.results.iter().all(|result| result.verdict == Verdict::Excluded) {
+            report.errors.push(Remark::general("nothing was judged, so there is no share for --fail-under"));
+        }
         report.notes.extend(notes.into_iter().map(Remark::general));
         Ok((report, policy))
     }

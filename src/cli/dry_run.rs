@@ -19,7 +19,7 @@ use crate::model::object::Object;
 use crate::model::text::printable;
 use crate::report::{Format, ObjectResult, Report};
 use crate::scan::files::FileScan;
-use crate::scan::groups::{Groups, Setting};
+use crate::scan::groups::{Groups, Purpose, Setting};
 use crate::scan::live::{LiveScan, Question};
 use crate::scan::suggestion::Suggestions;
 use crate::scan::{Selector, StoredObjects, installed_fields};
@@ -242,7 +242,8 @@ impl DryRun {
         }
         ensure!(has_group, "no policy group was found: {advice}");
         let modules = &modules::for_command()?;
-        let setting = Setting { policy, cluster, modules, has_files: files.is_some(), is_audit: false, only: &[] };
+        let setting =
+            Setting { policy, cluster, modules, has_files: files.is_some(), purpose: Purpose::Check, only: &[] };
         Ok(Groups::gather(setting, &[&parsed.documents, files.unwrap_or_default()], namespace).await?)
     }
 

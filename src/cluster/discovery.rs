@@ -87,13 +87,26 @@ impl Cluster {
         Ok(self.served(api_version).await?.into_iter().find(|served| served.resource.kind == kind))
     }
 
-    /// The API version that the cluster prefers for a group. `None` where it has no such group.
-    pub async fn preferred_version(&self, group: &str) -> Result<Option<String>, ApiError> {
+    /// Each resource of an API group, in each version that has it, from the one that the cluster prefers.
+    pub async fn served_in(&self, group: &str) -> Result<Vec<Served>, ApiError> {
         if group.is_empty() {
-            return Ok(Some("v1".into()));
+            return self.served("v1").await;
         }
         let path = format!("/apis/{}", super::resource::segment(group));
-        let found = self.get_path(&path).await.tolerate(&[ApiError::NOT_FOUND])?;
-        Ok(found.map(|found| text(&found["preferredVersion"]["groupVersion"]).into()))
+        let found = self.get_path(&path).await.tolerate(&[ApiError::NOT_FOUND])?.unwrap_or_default();
+        let versions = items(&found["versions"]).iter().map(|version| self.served(text(&version["groupVersion"])));
+        Ok(futures::future::try_join_all(versions).await?.concat())
+    }
+
+    /// Words the failure of one API, so that work on the others can go on. A fault of the whole cluster stays an error.
+    pub async fn confine(&self, error: ApiError, action: &str) -> Result<String, ApiError> {
+        match &error {
+            ApiError::Refused { code: ApiError::FORBIDDEN | ApiError::GONE.., .. } => Ok(error.to_string()),
+            // The client repeats a request that gets a 503, until it times out.
+            ApiError::Unreachable { cause, .. } if self.get_path("/version").await.is_ok() => {
+                Ok(format!("cannot {action}: {cause}"))
+            }
+            _ => Err(error),
+        }
     }
 }

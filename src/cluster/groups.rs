@@ -35,6 +35,8 @@ impl GroupDefinitions {
 pub struct StoredGroup(pub Value);
 
 impl StoredGroup {
+    pub const NOT_IN_FORCE: &str = "The group is not in force";
+
     /// The cluster's own first, and then the tenants' from the oldest, which is their order of precedence.
     pub async fn list(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
         let list = async |resource: ResourceType| {
@@ -76,6 +78,13 @@ impl StoredGroup {
     /// Whether the API server consults it as it is now written.
     pub fn is_active(&self) -> bool {
         self.0["status"]["policyStatus"] == "active" && self.condition()["observedGeneration"] == self.generation()
+    }
+
+    /// Why the webhook has left this generation out, if it has.
+    pub fn refusal(&self) -> Option<&str> {
+        let [reason, message] = ["reason", "message"].map(|field| text(&self.condition()[field]));
+        let is_left_out = matches!(reason, "Refused" | "Invalid") || message.ends_with(Self::NOT_IN_FORCE);
+        (is_left_out && self.condition()["observedGeneration"] == self.generation()).then_some(message)
     }
 
     /// Writes the status if it differs. A conflict means that somebody has newer knowledge.

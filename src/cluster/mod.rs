@@ -24,7 +24,7 @@ pub use discovery::{Served, guess_plural};
 pub use error::{ApiError, Tolerate};
 pub use groups::{GroupDefinitions, StoredGroup};
 pub use pages::Selection;
-pub use policy_reports::{DIGEST_ANNOTATION, PolicyReports};
+pub use policy_reports::{DIGEST_ANNOTATION, PolicyReports, StoredReport};
 pub use resource::{Address, ResourceType, types};
 pub use settings::{OPERATION, Operation, Settings};
 

@@ -10,22 +10,30 @@ const API_GROUP: &str = "wgpolicyk8s.io";
 /// Of a report's content, so that it need not be read to know whether it has changed.
 pub const DIGEST_ANNOTATION: &str = "kubectl-safeguards.dev/digest";
 
+pub struct StoredReport {
+    pub address: Address,
+    pub digest: String,
+    /// Of the object that it is about.
+    pub kind: String,
+}
+
 /// The types that the cluster has: for namespaces, for the cluster, both or neither.
 pub struct PolicyReports(Vec<Served>);
 
 impl PolicyReports {
     pub async fn discover(cluster: &Cluster) -> Result<Self, ApiError> {
-        let Some(version) = cluster.preferred_version(API_GROUP).await? else { return Ok(Self(Vec::new())) };
         let is_report = |served: &Served| matches!(&*served.resource.kind, "PolicyReport" | "ClusterPolicyReport");
-        Ok(Self(cluster.served(&version).await?.into_iter().filter(is_report).collect()))
+        let mut types: Vec<Served> = cluster.served_in(API_GROUP).await?.into_iter().filter(is_report).collect();
+        let mut scopes: BTreeSet<bool> = BTreeSet::new();
+        types.retain(|served| scopes.insert(served.is_namespaced));
+        Ok(Self(types))
     }
 
     pub fn address(&self, namespace: &str, name: &str) -> Option<Address> {
         Some(self.0.iter().find(|served| served.is_namespaced != namespace.is_empty())?.at(namespace, name))
     }
 
-    /// Each with its digest.
-    pub async fn ours(&self, cluster: &Cluster) -> Result<Vec<(Address, String)>, ApiError> {
+    pub async fn ours(&self, cluster: &Cluster) -> Result<Vec<StoredReport>, ApiError> {
         let (labels, mut found) = (format!("{}={}", MANAGED_BY.0, MANAGED_BY.1), Vec::new());
         for served in &self.0 {
             let selection = Selection { labels: &labels, is_metadata_only: true, ..Selection::default() };
@@ -35,7 +43,8 @@ impl PolicyReports {
                     |item| {
                         let metadata = &item["metadata"];
                         let digest = text(&metadata["annotations"][DIGEST_ANNOTATION]).to_owned();
-                        (served.at(text(&metadata["namespace"]), text(&metadata["name"])), digest)
+                        let address = served.at(text(&metadata["namespace"]), text(&metadata["name"]));
+                        StoredReport { address, digest, kind: text(&metadata["ownerReferences"][0]["kind"]).into() }
                     },
                 ));
             });
@@ -48,7 +57,7 @@ impl PolicyReports {
         let query = format!("labelSelector={}%3D{}&limit=500", MANAGED_BY.0, MANAGED_BY.1);
         let mut left = self.ours(cluster).await?;
         while !left.is_empty() {
-            let namespaces: BTreeSet<&str> = left.iter().map(|(address, _)| address.namespace.as_str()).collect();
+            let namespaces: BTreeSet<&str> = left.iter().map(|report| report.address.namespace.as_str()).collect();
             for collection in namespaces.into_iter().filter_map(|namespace| self.address(namespace, "")) {
                 cluster.delete(&collection, &query).await?;
             }

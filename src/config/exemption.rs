@@ -103,11 +103,10 @@ impl Exemptions {
 
     pub fn cover(&self, rule: Rule, target: Target, now: Timestamp) -> bool {
         let named = self.by_namespace.get(target.namespace).into_iter().flatten();
-        let globbed =
-            self.by_glob.iter().filter(|it| !target.namespace.is_empty() && it.namespaces.matches(target.namespace));
-        named
-            .chain(globbed)
-            .any(|it| it.exemption.rules.contains(&rule) && !it.exemption.has_expired(now) && it.fits(target))
+        let is_for_rule = |it: &&Compiled| it.exemption.rules.contains(&rule);
+        let globbed = self.by_glob.iter().filter(is_for_rule);
+        let globbed = globbed.filter(|it| !target.namespace.is_empty() && it.namespaces.matches(target.namespace));
+        named.filter(is_for_rule).chain(globbed).any(|it| !it.exemption.has_expired(now) && it.fits(target))
     }
 }
 

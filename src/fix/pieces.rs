@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::model::edit::Operation;
-use crate::model::node::Node;
 use crate::model::path::{FieldPath, Segment};
 use crate::source::Document;
 
 const LONG_LIST: usize = 16;
 
-/// The lines of one item, which are a list of one on their own, and the operations inside it.
+/// The text of one item, which is valid on its own, and the operations inside it.
 pub struct Piece<'a> {
     /// In the document's text.
     pub range: Range<usize>,
@@ -22,11 +21,10 @@ pub struct Piece<'a> {
 pub fn split<'a>(document: &Document, operations: &[Operation<'a>]) -> (Vec<Piece<'a>>, Vec<Operation<'a>>) {
     let (mut by_start, mut rest): (BTreeMap<usize, Piece>, Vec<Operation>) = Default::default();
     for operation in operations {
-        let Some((range, depth)) = enclosing_item(document, &operation.path) else {
+        let Some((range, path)) = enclosing_item(document, &operation.path) else {
             rest.push(operation.clone());
             continue;
         };
-        let path = FieldPath::from_segments(&[&[Segment::Index(0)], &operation.path.segments()[depth + 1..]].concat());
         let piece = by_start.entry(range.start).or_insert(Piece { range, operations: Vec::new() });
         piece.operations.push(Operation { path, ..*operation });
     }
@@ -40,25 +38,36 @@ pub fn split<'a>(document: &Document, operations: &[Operation<'a>]) -> (Vec<Piec
     (by_start.into_values().collect(), rest)
 }
 
-/// Its lines, and the depth of its index in `path`. A last item has no known end, and stays with the document.
-fn enclosing_item(document: &Document, path: &FieldPath) -> Option<(Range<usize>, usize)> {
-    let line_start = |item: &Node| {
-        let before = document.source.text.get(document.range.start..item.offset as usize)?;
-        Some(before.trim_end_matches(' ').strip_suffix('-')?.trim_end_matches(' '))
-            .filter(|it| it.ends_with('\n'))
-            .map(str::len)
-    };
+/// Its text, and `path` from there. A last item has no known end, and stays with the document.
+fn enclosing_item<'a>(document: &Document, path: &FieldPath<'a>) -> Option<(Range<usize>, FieldPath<'a>)> {
     let (mut node, segments) = (document.root, path.segments());
+    let text = &document.source.text[document.range.clone()];
     for (depth, segment) in segments[..segments.len().saturating_sub(1)].iter().enumerate() {
-        if let (Segment::Index(index), items) = (*segment, node.items())
-            && items.len() > LONG_LIST
-            && let Some((start, end)) =
-                items.get(index).and_then(line_start).zip(items.get(index + 1).and_then(line_start))
-            && start < end
+        let offset = |index: usize| (node.items().get(index)?.offset as usize).checked_sub(document.range.start);
+        if let Segment::Index(index) = *segment
+            && node.items().len() > LONG_LIST
+            && let Some((start, next)) = offset(index).zip(offset(index + 1)).filter(|(start, next)| start < next)
         {
-            return Some((start..end, depth));
+            let inside = &segments[depth + 1..];
+            if let Some((start, end)) = dash_line(text, start).zip(dash_line(text, next)) {
+                return Some((start..end, FieldPath::from_segments(&[&[Segment::Index(0)], inside].concat())));
+            } else if let Some(item) = text.get(start..next).and_then(flow_mapping) {
+                return Some((start..start + item.len(), FieldPath::from_segments(inside)));
+            }
         }
         node = node.child(*segment);
     }
     None
+}
+
+/// Where the line starts, for an item that follows its dash.
+fn dash_line(text: &str, offset: usize) -> Option<usize> {
+    let before = text.get(..offset)?.trim_end_matches(' ').strip_suffix('-')?.trim_end_matches(' ');
+    before.ends_with('\n').then_some(before.len())
+}
+
+/// `text` runs up to the next item.
+fn flow_mapping(text: &str) -> Option<&str> {
+    let item = text.trim_end().strip_suffix(',')?.trim_end();
+    (item.starts_with('{') && item.ends_with('}') && !item.lines().next_back()?.contains(" #")).then_some(item)
 }

@@ -31,6 +31,10 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub fn check_time(&self) -> Result<(), String> {
+        if Instant::now() < self.deadline { Ok(()) } else { Err("it ran out of time".into()) }
+    }
+
     pub fn may_read(&self, api_version: &str, kind: &str) -> Result<(), String> {
         match self.grants.iter().any(|grant| grant.is(api_version, kind)) {
             true => Ok(()),

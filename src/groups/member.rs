@@ -139,15 +139,17 @@ impl Member {
     }
 
     pub fn run(&self, input: &Input, is_tenant: bool) -> Outcome {
-        let caller = || self.caller(is_tenant, input.deadline);
+        let caller = self.caller(is_tenant, input.deadline);
         match &self.module {
-            Module::Native(native) => native.judge(input, &caller).unwrap_or_else(Outcome::Failed),
+            Module::Native(native) => {
+                caller.check_time().and_then(|()| native.judge(input, &caller)).unwrap_or_else(Outcome::Failed)
+            }
             Module::Wasm { program: Err(reason), .. } => Outcome::Failed(reason.clone()),
             Module::Wasm { program: Ok(program), settings, .. } => {
                 let request = (input.request_json)();
                 let is_as_sent =
                     |object: &Value| serde_json::from_str(request).is_ok_and(|sent: Value| sent["object"] == *object);
-                match program.validate(request, settings, input.host, caller()) {
+                match program.validate(request, settings, input.host, caller) {
                     Outcome::Mutated(object) if is_as_sent(&object) => Outcome::Accepted,
                     outcome => outcome,
                 }

@@ -8,6 +8,7 @@ mod host;
 mod matching;
 mod member;
 mod native;
+mod pattern;
 pub mod reach;
 pub mod signature;
 mod spec;
@@ -18,6 +19,7 @@ pub use group::{Group, Standing};
 pub use host::{Caller, Host, Listing, Program, Query, Signatures};
 pub use matching::{Matcher, Subject};
 pub use member::{Input, Location, Member, Module, Outcome, Rejection};
+pub use pattern::Pattern;
 pub use spec::{GroupMode, GroupSpec, KindRef, MemberSpec, ResourceRule};
 pub use tenant::MAX_PER_NAMESPACE;
 

@@ -1,5 +1,6 @@
 //! What a namespaced group may not do, since anyone with rights in a namespace can write one.
 
+use super::spec::Scope;
 use super::{API_GROUP, GroupSpec, Location, Member};
 use crate::config::{ConfigError, Policy};
 
@@ -22,6 +23,8 @@ pub fn check_spec(spec: &GroupSpec, bytes: usize) -> Result<(), ConfigError> {
     for (index, rule) in spec.rules.iter().enumerate() {
         if rule.has_wildcard() {
             return refuse(format!("rules[{index}]"), "use a wildcard in apiGroups or resources");
+        } else if rule.scope == Scope::Cluster {
+            return refuse(format!("rules[{index}].scope"), "judge cluster-scoped objects");
         } else if PROTECTED_GROUPS.iter().any(|group| rule.covers_group(group)) {
             return refuse(format!("rules[{index}]"), "target policy groups or policy reports");
         }

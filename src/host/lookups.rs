@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::{BACKGROUND, Pace, REMEMBERED};
 use crate::groups::Caller;
 
-const MAX_REMEMBERED: usize = 512;
+const MAX_REMEMBERED: usize = 128;
 /// Soon enough for a registry that is back, and late enough to spare one that is not.
 const FAILURE_REMEMBERED: Duration = Duration::from_secs(1);
 

@@ -14,7 +14,7 @@ use crate::groups::{Caller, Group, Host, Location, Module, Program};
 use crate::model::image::ImageRef;
 use crate::registry::http::{TooLarge, read_body};
 use crate::registry::sha256;
-use crate::wasm::{Compiled, Limits, Runtime};
+use crate::wasm::{Compiled, InvalidSettings, Limits, Runtime};
 
 const LAYER_TYPES: [&str; 2] = ["application/vnd.wasm.content.layer.v1+wasm", "application/wasm"];
 const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
@@ -36,8 +36,9 @@ impl Modules {
     }
 
     /// A member whose module cannot be loaded, or refuses its settings, keeps the reason and fails when it is asked.
-    pub async fn load(&self, group: &mut Group, outside: &Arc<Outside>) {
-        let is_tenant = group.tenant().is_some();
+    /// Returns whether another try could go better, which it cannot once settings have been refused.
+    pub async fn load(&self, group: &mut Group, outside: &Arc<Outside>) -> bool {
+        let (is_tenant, mut is_refused) = (group.tenant().is_some(), false);
         for member in &mut group.members {
             let (mut caller, timeout) = (member.caller(is_tenant, None), member.timeout);
             let Module::Wasm { location, settings, program } = &mut member.module else { continue };
@@ -55,10 +56,14 @@ impl Modules {
                 let (host, settings): (Arc<dyn Host>, String) = (outside.clone(), settings.clone());
                 caller.deadline = std::time::Instant::now() + timeout;
                 let checked = apart(move || compiled.validate_settings(&settings, &host, caller).map(|()| compiled));
-                checked.await.map_err(|error| format!("the module refuses its settings: {}", error.root_cause()))
+                checked.await.map_err(|error| {
+                    is_refused |= error.is::<InvalidSettings>();
+                    format!("the module refuses its settings: {}", error.root_cause())
+                })
             };
             *program = loaded.await.map(|compiled| compiled as Arc<dyn Program>);
         }
+        !is_refused
     }
 
     async fn module(

@@ -1,12 +1,13 @@
 //! Reaches registries as the configuration says, and keeps tenants to the ones that it names.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Client;
+use tokio::sync::Semaphore;
 
 use super::Pace;
 use crate::cluster::{ApiError, Cluster, Tolerate, text, types};
@@ -17,7 +18,13 @@ use crate::registry::{Credentials, Repository, http};
 
 pub const LOOKUP_TIME: Duration = Duration::from_secs(15);
 
+/// So that one registry which hangs leaves room for the others.
+const AT_ONCE_PER_HOST: usize = 16;
+
+static AT_ONCE: Semaphore = Semaphore::const_new(4 * AT_ONCE_PER_HOST);
+
 pub struct Registries {
+    turns: Mutex<HashMap<String, Arc<Semaphore>>>,
     configured: Vec<Registry>,
     allowed_modules: ImagePatterns,
     cluster: Option<Cluster>,
@@ -31,7 +38,8 @@ pub struct Registries {
 impl Registries {
     pub fn new(policy: &Policy, cluster: Option<Cluster>, pace: Pace) -> Self {
         let (configured, allowed_modules) = (policy.spec.registries.clone(), policy.allowed_modules.clone());
-        Self { configured, allowed_modules, cluster, pace, clients: Mutex::default(), unreachable: Mutex::default() }
+        let (turns, clients, unreachable) = Default::default();
+        Self { turns, configured, allowed_modules, cluster, pace, clients, unreachable }
     }
 
     pub fn admit(&self, image: &str, caller: &Caller) -> Result<(), String> {
@@ -83,6 +91,12 @@ impl Registries {
         Ok(Some(BASE64_STANDARD.decode(text(&secret["data"][".dockerconfigjson"]))?))
     }
 
+    fn turns_of(&self, host: &str) -> Arc<Semaphore> {
+        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.retain(|_, turns| Arc::strong_count(turns) > 1);
+        turns.entry(host.to_ascii_lowercase()).or_insert_with(|| Semaphore::new(AT_ONCE_PER_HOST).into()).clone()
+    }
+
     /// Bounds `work` in time, and words its failure.
     pub async fn ask<T>(
         &self,
@@ -94,7 +108,12 @@ impl Registries {
         if let Some(reason) = unreachable().get(image.registry) {
             return Err(reason.clone());
         }
-        let cause = match tokio::time::timeout(time, work).await {
+        let turns = self.turns_of(image.registry);
+        let in_turn = async {
+            let _turns = (turns.acquire().await?, AT_ONCE.acquire().await?);
+            work.await
+        };
+        let cause = match tokio::time::timeout(time, in_turn).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) if error.is::<reqwest::Error>() => error.root_cause().to_string(),
             Ok(Err(error)) => return Err(format!("cannot read from {}: {error:#}", image.registry)),

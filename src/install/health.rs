@@ -226,7 +226,10 @@ fn version(answer: &Canary, deployment: Option<&Value>) -> Option<Check> {
 
 fn audit(settings: &Settings) -> Option<Check> {
     let (audit, interval) = (settings.audit()?, settings.policy_in_force()?.audit_interval?);
-    let age = Timestamp::now().duration_since(audit.time?).unsigned_abs();
+    let Some(time) = audit.time else {
+        return Some(ailing("audit", Condition::Warning, "no pass has finished", audit.errors.first()?));
+    };
+    let age = Timestamp::now().duration_since(time).unsigned_abs();
     let (share, ago) = (&audit.compliance, indicatif::HumanDuration(age));
     let detail = format!("{share} compliant: {} of {} objects, {ago} ago", audit.compliant, audit.judged);
     Some(match audit.errors.first() {

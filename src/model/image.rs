@@ -37,6 +37,11 @@ impl<'a> ImageRef<'a> {
         Self { registry, repository, tag, digest }
     }
 
+    /// With one spelling for each registry, so that another cannot slip past a list of rejected names.
+    pub fn canonical(self) -> Self {
+        Self { registry: canonical_registry(self.registry), ..self }
+    }
+
     /// Registry and repository in full: `nginx` is `docker.io/library/nginx`.
     pub fn name(&self) -> String {
         let registry = self.registry.to_ascii_lowercase();
@@ -53,12 +58,20 @@ impl<'a> ImageRef<'a> {
     }
 }
 
+pub fn canonical_registry(registry: &str) -> &str {
+    let host = registry.strip_suffix(":443").unwrap_or(registry);
+    let is_hub = ["index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"]
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(host));
+    if is_hub { DOCKER_HUB } else { host }
+}
+
 fn names_a_registry(first_component: &str) -> bool {
     first_component == "localhost" || first_component.bytes().any(|b| matches!(b, b'.' | b':' | b'A'..=b'Z'))
 }
 
 fn is_registry(text: &str) -> bool {
-    let is_port = |port: &str| !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
+    let is_port = |port: &str| port.starts_with(|first| first != '0') && port.bytes().all(|byte| byte.is_ascii_digit());
     let host = text.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(text, |(host, _)| host);
     let is_label = |label: &str| {
         !label.is_empty()

@@ -30,6 +30,10 @@ impl Kind {
         matches!(self, Self::Deployment | Self::StatefulSet | Self::ReplicaSet | Self::ReplicationController)
     }
 
+    pub fn makes_pods(self) -> bool {
+        self.has_replicas() || matches!(self, Self::DaemonSet | Self::Job | Self::CronJob | Self::CustomWorkload)
+    }
+
     /// Kinds whose containers cannot change once they are stored.
     pub fn is_immutable(self) -> bool {
         matches!(self, Self::Pod | Self::Job)

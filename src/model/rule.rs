@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::kind::Kind;
 use super::text::did_you_mean;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -91,6 +92,18 @@ impl Rule {
 
     pub fn judges_cluster_scoped_objects(self) -> bool {
         matches!(self, Self::ReservedLabels | Self::CsiStorageClass | Self::NodeEdits | Self::ReservedTaints)
+    }
+
+    pub fn can_judge(self, kind: Kind) -> bool {
+        match self {
+            Self::ReservedLabels => kind.is_judged() && kind != Kind::StorageClass,
+            Self::UniqueSelectors => kind == Kind::Service,
+            Self::CsiStorageClass => kind == Kind::StorageClass,
+            Self::NodeEdits | Self::ReservedTaints => kind == Kind::Node,
+            Self::AntiAffinity => kind.has_replicas() || kind == Kind::CustomWorkload,
+            Self::Probes if matches!(kind, Kind::Job | Kind::CronJob) => false,
+            _ => kind == Kind::Pod || kind.makes_pods(),
+        }
     }
 
     pub fn has_mutator(self) -> bool {

@@ -13,6 +13,8 @@ const PREDICATE_ANNOTATION: &str = "dev.sigstore.bundle.predicateType";
 /// A signature takes a tenth of this. What is larger is an attestation.
 const MAX_SIGNATURE: usize = 64 << 10;
 const MAX_CANDIDATES: usize = 100;
+/// For each format. Whoever can push an image decides what the webhook has to remember.
+const MAX_KEPT: usize = 512 << 10;
 const AT_ONCE: usize = 8;
 
 pub async fn signed_image(repository: &Repository, image: ImageRef<'_>) -> anyhow::Result<Option<SignedImage>> {
@@ -54,6 +56,11 @@ async fn read_each<F: Future<Output = anyhow::Result<Option<Signature>>>>(
     read: impl FnMut(Descriptor) -> F,
 ) -> anyhow::Result<Vec<Signature>> {
     ensure!(candidates.len() <= MAX_CANDIDATES, "the image has more than {MAX_CANDIDATES} signatures or referrers");
-    let found: Vec<Option<Signature>> = stream::iter(candidates).map(read).buffered(AT_ONCE).try_collect().await?;
-    Ok(found.into_iter().flatten().collect())
+    let (mut reading, mut found, mut kept) = (stream::iter(candidates).map(read).buffered(AT_ONCE), Vec::new(), 0);
+    while let Some(signature) = reading.try_next().await? {
+        kept += signature.as_ref().map_or(0, Signature::size);
+        ensure!(kept <= MAX_KEPT, "the image's signatures take more than {} KiB", MAX_KEPT >> 10);
+        found.extend(signature);
+    }
+    Ok(found)
 }

@@ -85,7 +85,8 @@ impl Dashboard<'_> {
         let row = |it: &ClusterTally| {
             let state = if it.complete || it.share.judged == 0 { "" } else { "; incomplete" };
             let is_unknown = !it.complete && it.share.judged == 0;
-            let [failing, judged] = [it.share.failing(), it.share.judged].map(|count| if is_unknown { "-".into() } else { count.to_string() });
+            let [failing, judged] = [it.share.failing(), it.share.judged]
+                .map(|count| if is_unknown { "-".into() } else { count.to_string() });
             vec![it.cluster.into(), it.share.to_string(), failing, judged, format!("{}{state}", it.configuration)]
         };
         let rows = self.compliance.clusters.iter().filter(|_| self.has_several).map(row).collect();
@@ -168,7 +169,8 @@ impl Dashboard<'_> {
             } else {
                 String::new()
             };
-            let remedy = wrap(&format!("{}. {}", it.rule.summary(), it.rule.remedy()), self.options.width - 5).replace('\n', "\n     ");
+            let remedy = wrap(&format!("{}. {}", it.rule.summary(), it.rule.remedy()), self.options.width - 5)
+                .replace('\n', "\n     ");
             text += &format!("\n  {}. {}: {}{gain}\n     {remedy}", index + 1, it.rule, counted(it.failing, "object"));
         }
         let hint = format!("\n  `--rule {}` lists the objects; `-o html` has them all.", priorities.first()?.rule);

@@ -61,10 +61,25 @@ pub struct Report<'s> {
     pub results: Vec<ObjectResult<'s>>,
     /// What could not be read. With any of these, the check is incomplete.
     pub errors: Vec<Remark>,
+    /// Where a cluster may hold findings that are not among the results.
+    pub gaps: Vec<Gap>,
     pub notes: Vec<Remark>,
     /// Files in folders that are not manifests.
     pub skipped: usize,
     pub audit: Option<Audit>,
+}
+
+/// "" stands for any.
+#[derive(Clone, Default)]
+pub struct Gap {
+    pub namespace: String,
+    pub kind: String,
+}
+
+impl Gap {
+    pub fn covers(&self, namespace: &str, kind: &str) -> bool {
+        ["", namespace].contains(&&*self.namespace) && ["", kind].contains(&&*self.kind)
+    }
 }
 
 #[derive(Debug, Default, Serialize)]

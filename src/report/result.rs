@@ -48,6 +48,8 @@ pub struct ObjectResult<'s> {
     #[serde(skip)]
     pub uid: String,
     #[serde(skip)]
+    pub is_judged_by_group: bool,
+    #[serde(skip)]
     pub notices: Vec<Notice>,
     /// The object as it would be stored, in YAML, where that was asked for.
     #[serde(skip)]
@@ -69,6 +71,7 @@ impl<'s> ObjectResult<'s> {
         let source = origin.map(|origin| origin.source);
         let patch = Some(&evaluation.patch).filter(|patch| !patch.is_empty());
         Self {
+            is_judged_by_group: false,
             api_version: object.api_version.into(),
             kind: object.kind_name.into(),
             namespace: namespace.into(),

@@ -61,7 +61,7 @@ impl FileScan<'_> {
         };
         let batches: Vec<Judged> = documents.par_chunks(batch_size).map(judge_batch).collect();
         let results = Vec::with_capacity(batches.iter().map(|batch| batch.results.len()).sum());
-        let (mut report, mut rewrites) = (Report { results, errors, notes, skipped, audit: None }, Vec::new());
+        let (mut report, mut rewrites) = (Report { results, errors, notes, skipped, ..Report::default() }, Vec::new());
         for batch in batches {
             report.results.extend(batch.results);
             report.errors.extend(batch.errors);

@@ -93,7 +93,7 @@ impl StoredObjects {
         default_namespace: &str,
         gaps: &mut Vec<Remark>,
     ) -> Result<(Self, Facts), ApiError> {
-        let types = judged_types(cluster, policy, Some(groups)).await?;
+        let types = judged_types(cluster, policy, Some(groups), gaps).await?;
         let address = |node: Node| {
             let served = types.iter().find(|served| served.resource.is(node.str("apiVersion"), node.str("kind")))?;
             let [namespace, name] = ["namespace", "name"].map(|key| node.get("metadata").str(key));

@@ -6,6 +6,7 @@ use super::groups::Groups;
 use crate::cluster::{Address, ApiError, Cluster, ResourceType, Served};
 use crate::config::Policy;
 use crate::model::kind::{BUILT_IN, BuiltIn};
+use crate::source::Remark;
 
 #[derive(Clone, Copy, Default)]
 pub struct Selector<'s> {
@@ -21,14 +22,24 @@ pub async fn judged_types(
     cluster: &Cluster,
     policy: &Policy,
     groups: Option<&Groups>,
+    errors: &mut Vec<Remark>,
 ) -> Result<Vec<Served>, ApiError> {
     let mut types = Vec::new();
     for custom in &policy.custom_kinds {
-        let Some(preferred) = cluster.preferred_version(&custom.group).await? else { continue };
-        let api_version = custom.version.as_ref().map_or(preferred, |version| format!("{}/{version}", custom.group));
-        let (kind, plural) = (custom.kind.clone().into(), custom.resource.clone().into());
-        let resource = ResourceType { api_version: api_version.into(), kind, plural };
-        types.push(Served { resource, is_namespaced: true, can_be_listed: true });
+        let mut versions = served_in(cluster, &custom.group, &mut |error| errors.push(error)).await?;
+        versions.retain(|served| served.resource.kind == custom.kind);
+        let is_meant = |Served { resource, .. }: &&Served| {
+            resource.plural == custom.resource
+                && custom.version.as_ref().is_none_or(|it| resource.api_version == format!("{}/{it}", custom.group))
+        };
+        match (versions.iter().find(is_meant), versions.first()) {
+            (Some(served), _) => types.push(served.clone()),
+            (None, Some(Served { resource, .. })) => errors.push(Remark::general(format!(
+                "the cluster serves {} as {} in {}, and not as workloadKinds has it",
+                resource.kind, resource.plural, resource.api_version
+            ))),
+            (None, None) => {}
+        }
     }
     let built_in = |known: &BuiltIn| Served {
         resource: known.into(),
@@ -42,6 +53,20 @@ pub async fn judged_types(
         }
     }
     Ok(types)
+}
+
+/// An API group that is down is an error in the report, and not the end of it.
+pub async fn served_in(
+    cluster: &Cluster,
+    group: &str,
+    on_error: &mut dyn FnMut(Remark),
+) -> Result<Vec<Served>, ApiError> {
+    let error = match cluster.served_in(group).await {
+        Ok(served) => return Ok(served),
+        Err(error) => error,
+    };
+    on_error(Remark::general(cluster.confine(error, &format!("discover {group}")).await?));
+    Ok(Vec::new())
 }
 
 impl Selector<'_> {

@@ -13,11 +13,22 @@ use crate::engine::{self, Context, Request};
 use crate::fix;
 use crate::model::finding::{Action, Finding};
 use crate::model::json::JsonReader;
-use crate::model::kind::Kind;
+use crate::model::kind::{Kind, classify, group_of};
 use crate::model::object::{Body, Object, Owner};
 use crate::model::view::Shaped;
 use crate::report::{ObjectResult, Report, ReportedFinding, SharedTexts};
 use crate::source::{Remark, yaml};
+
+/// What becomes of an object whose owner is not among the results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arrival {
+    /// It waits until the owner has been fetched.
+    Listed,
+    /// It has waited, and now counts by itself.
+    Late,
+    /// It is left out.
+    Unselected,
+}
 
 /// An object whose owner the selection did not include.
 struct Waiting {
@@ -55,23 +66,22 @@ impl<'t, 'v> Tally<'t, 'v> {
             if asked.insert(owner.url())
                 && let Some(found) = self.scan.cluster.get(&owner).await.tolerate(&[ApiError::FORBIDDEN])?.flatten()
             {
-                self.add(&owner.resource, &found.to_string(), true);
+                self.add(&owner.resource, &found.to_string(), Arrival::Listed);
             }
         }
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.sort_by_key(|child| self.types.iter().position(|served| served.resource == child.resource));
-        waiting.iter().for_each(|child| self.add(&child.resource, &child.json, false));
+        waiting.iter().for_each(|child| self.add(&child.resource, &child.json, Arrival::Late));
         Ok(self.report)
     }
 
-    pub fn add(&mut self, resource: &ResourceType, json: &str, may_wait: bool) {
+    pub fn add(&mut self, resource: &ResourceType, json: &str, arrival: Arrival) {
         let arena = Bump::with_capacity(json.len() * 2);
         let problem = match JsonReader::for_api(&arena, usize::MAX).read(json) {
             Ok(node) => {
                 let read =
                     Object::read_as(node, &resource.api_version, &resource.kind, &self.context.policy.custom_kinds);
-                let added =
-                    read.and_then(|object| self.add_object(&object, resource, may_wait.then_some(json), &arena));
+                let added = read.and_then(|object| self.add_object(&object, resource, (json, arrival), &arena));
                 let (Err(error), metadata) = (added, node.get("metadata")) else { return };
                 format!("{}: {error}", resource.at(metadata.str("namespace"), metadata.str("name")))
             }
@@ -80,12 +90,11 @@ impl<'t, 'v> Tally<'t, 'v> {
         self.report.errors.push(Remark::general(problem));
     }
 
-    /// With `json`, an object whose owner is not known yet is put aside.
     fn add_object<'a>(
         &mut self,
         object: &Object<'a>,
         resource: &ResourceType,
-        json: Option<&str>,
+        (json, arrival): (&str, Arrival),
         arena: &'a Bump,
     ) -> Shaped<()>
     where
@@ -95,13 +104,20 @@ impl<'t, 'v> Tally<'t, 'v> {
         if self.workloads.contains_key(uid) {
             return Ok(());
         }
-        let owner = object.controller().filter(|_| object.kind.is_derived());
+        // Anything else has no template that would stand for this object.
+        let is_workload = |owner: &&Owner| {
+            let kind = classify(group_of(owner.api_version), owner.kind, &self.context.policy.custom_kinds).0;
+            kind.makes_pods()
+        };
+        let owner = object.controller().filter(|_| object.kind.is_derived()).filter(is_workload);
         let parent = owner.and_then(|owner| self.workloads.get(owner.uid).copied());
         let address_of = |owner: &Owner| {
             let is_its = |served: &&Served| served.resource.is(owner.api_version, owner.kind) && served.is_namespaced;
             self.types.iter().find(is_its).map(|served| served.resource.at(namespace, owner.name))
         };
-        if let (None, Some(json), Some(owner)) = (parent, json, owner.and_then(address_of)) {
+        if parent.is_none() && arrival == Arrival::Unselected {
+            return Ok(());
+        } else if let (None, Arrival::Listed, Some(owner)) = (parent, arrival, owner.and_then(address_of)) {
             self.waiting.push(Waiting { resource: resource.clone(), json: json.into(), owner });
             return Ok(());
         }
@@ -131,7 +147,7 @@ impl<'t, 'v> Tally<'t, 'v> {
         let (namespace, index, policy) = (object.metadata.namespace, self.report.results.len(), self.context.policy);
         let request = Request { object, old: None, namespace, sender: Sender::Unknown };
         let evaluation = match self.scan.question {
-            Question::Stored => engine::inspect(request, self.context),
+            Question::Stored { .. } => engine::inspect(request, self.context),
             Question::Submitted { .. } => engine::evaluate(request, self.context, arena)?,
         };
         let mutated = evaluation.mutated;
@@ -148,7 +164,7 @@ impl<'t, 'v> Tally<'t, 'v> {
         let security = evaluation.findings.iter().filter(|finding| finding.rule.is_security());
         self.reported.extend(security.map(|finding| self.hasher.hash_one((index, finding.identity()))));
         let mut result = ObjectResult::new(object, namespace, evaluation, None);
-        result.uid = object.metadata.uid.into();
+        (result.uid, result.is_judged_by_group) = (object.metadata.uid.into(), by_groups.is_some());
         by_groups.into_iter().for_each(|found| result.add(found.into_iter().map(|it| it.report(object, None))));
         self.texts.share(&mut result.findings);
         if let Question::Submitted { wants_manifests, wants_diffs } = self.scan.question {
@@ -169,7 +185,10 @@ impl<'t, 'v> Tally<'t, 'v> {
 
     /// What only the Pod shows, such as an injected sidecar.
     fn add_pod_findings(&mut self, pod: &Object, index: usize) {
-        let mut findings = replacement_findings(pod, self.context);
+        let mut findings = match self.scan.question {
+            Question::Stored { .. } => pod_findings(pod, self.context),
+            Question::Submitted { .. } => replacement_findings(pod, self.context),
+        };
         findings.retain(|finding| self.reported.insert(self.hasher.hash_one((index, finding.identity()))));
         let findings = findings.into_iter().map(|finding| ReportedFinding::new(finding, pod.node, None));
         self.add_under(index, pod, findings.collect());
@@ -179,16 +198,20 @@ impl<'t, 'v> Tally<'t, 'v> {
     fn add_group_findings<'a>(&mut self, made: &Object<'a>, index: usize, arena: &'a Bump) {
         let (namespace, policy) = (made.metadata.namespace, self.context.policy);
         let case = Case { object: made, old: None, namespace, sender: Sender::Controller, policy };
-        let found = self.scan.groups.and_then(|groups| groups.judge(case, arena)).unwrap_or_default();
+        let Some(found) = self.scan.groups.and_then(|groups| groups.judge(case, arena)) else { return };
+        self.report.results[index].is_judged_by_group = true;
         let known = &self.report.results[index].findings;
         let new = found.into_iter().filter(|finding| !known.iter().any(|it| it.rule.name() == &*finding.rule));
         self.add_under(index, made, new.map(|finding| finding.report(made, None)).collect());
     }
 
     fn add_under(&mut self, index: usize, made: &Object, findings: Vec<ReportedFinding>) {
-        let in_it = |finding: ReportedFinding| ReportedFinding {
-            message: format!("{} (in {} {})", finding.message, made.kind_name, made.name()).into(),
-            ..finding
+        let in_it = |finding: ReportedFinding| {
+            let message = match self.scan.question {
+                Question::Stored { names_pods: false } => format!("{} (in a {})", finding.message, made.kind_name),
+                _ => format!("{} (in {} {})", finding.message, made.kind_name, made.name()),
+            };
+            ReportedFinding { message: message.into(), ..finding }
         };
         if !findings.is_empty() {
             self.report.results[index].add(findings.into_iter().map(in_it));
@@ -211,12 +234,17 @@ fn is_in_use(made: &Object) -> bool {
 
 /// What would be found in the Pod that a controller makes to replace this one.
 pub fn replacement_findings<'a>(pod: &Object<'a>, context: Context) -> Vec<Finding<'a>> {
+    let mut findings = pod_findings(pod, context);
+    findings.retain(|finding| !finding.path.passes_through("ephemeralContainers"));
+    findings
+}
+
+fn pod_findings<'a>(pod: &Object<'a>, context: Context) -> Vec<Finding<'a>> {
     let sender = if pod.is_mirror_pod() { Sender::Kubelet } else { Sender::Controller };
     let request = Request { object: pod, old: None, namespace: pod.metadata.namespace, sender };
     let mut findings = engine::validate(request, context);
     findings.extend(
         engine::admission::predict(request, context).into_iter().filter(|finding| finding.action == Action::Deny),
     );
-    findings.retain(|finding| !finding.path.passes_through("ephemeralContainers"));
     findings
 }

@@ -8,7 +8,8 @@ use wasmtime::{ResourceLimiter, format_err};
 const GUARANTEED: usize = 4 << 20;
 const MAX_TABLE_ELEMENTS: usize = 1 << 18;
 
-static SHARED_IN_USE: AtomicUsize = AtomicUsize::new(0);
+/// By the cluster's own groups, and by tenants', who must not be able to starve them.
+static SHARED_IN_USE: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
 
 /// All are shares of one figure, so that raising the Pod's memory limit raises them all.
 #[derive(Clone, Copy)]
@@ -31,20 +32,25 @@ impl Limits {
         self.memory / 8
     }
 
-    fn all_instances(self) -> usize {
-        self.memory / 2
+    fn all_instances(self, is_tenant: bool) -> usize {
+        self.memory / 16 * if is_tenant { 3 } else { 7 }
     }
 }
 
 /// One instance's memory.
 pub struct Allowance {
     limits: Limits,
+    is_tenant: bool,
     borrowed: usize,
 }
 
 impl Allowance {
-    pub fn new(limits: Limits) -> Self {
-        Self { limits, borrowed: 0 }
+    pub fn new(limits: Limits, is_tenant: bool) -> Self {
+        Self { limits, is_tenant, borrowed: 0 }
+    }
+
+    fn pool(&self) -> &AtomicUsize {
+        &SHARED_IN_USE[usize::from(self.is_tenant)]
     }
 }
 
@@ -55,7 +61,8 @@ impl ResourceLimiter for Allowance {
         }
         let more = desired.saturating_sub(GUARANTEED + self.borrowed);
         self.borrowed += more;
-        if more > 0 && SHARED_IN_USE.fetch_add(more, Ordering::Relaxed) + more > self.limits.all_instances() {
+        if more > 0 && self.pool().fetch_add(more, Ordering::Relaxed) + more > self.limits.all_instances(self.is_tenant)
+        {
             return Err(format_err!("the modules that are running have used up their memory"));
         }
         Ok(true)
@@ -76,6 +83,6 @@ impl ResourceLimiter for Allowance {
 
 impl Drop for Allowance {
     fn drop(&mut self) {
-        SHARED_IN_USE.fetch_sub(self.borrowed, Ordering::Relaxed);
+        self.pool().fetch_sub(self.borrowed, Ordering::Relaxed);
     }
 }

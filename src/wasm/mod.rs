@@ -33,6 +33,16 @@ pub struct Compiled {
     pub bytes: usize,
 }
 
+/// A module's own answer, as opposed to its failing to give one.
+#[derive(Debug)]
+pub struct InvalidSettings(String);
+
+impl std::fmt::Display for InvalidSettings {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{:.1000}", self.0)
+    }
+}
+
 /// How an execution mode is spoken to. Requests and settings are JSON.
 trait Protocol: Send + Sync {
     fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<Outcome>;
@@ -122,7 +132,7 @@ fn read_settings_validation(answer: &[u8]) -> anyhow::Result<()> {
         message: Option<String>,
     }
     let Answer { valid, message } = read_answer(answer)?;
-    anyhow::ensure!(valid, "{:.1000}", message.unwrap_or_else(|| "it does not say why".into()));
+    anyhow::ensure!(valid, InvalidSettings(message.unwrap_or_else(|| "it does not say why".into())));
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use super::{Runtime, host_calls};
 use crate::groups::{Caller, Host};
 
 /// Twice the largest object, which a mutating module sends back.
-const MAX_OUTPUT: usize = 8 << 20;
+pub const MAX_OUTPUT: usize = 8 << 20;
 
 pub type Store = wasmtime::Store<Sandbox>;
 pub type Guest<'g> = wasmtime::Caller<'g, Sandbox>;
@@ -32,6 +32,7 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn open(runtime: &Runtime, host: &Arc<dyn Host>, caller: Caller) -> Store {
         let sandbox = Self {
+            allowance: Allowance::new(runtime.limits, caller.is_tenant),
             host: host.clone(),
             caller,
             unanswered: None,
@@ -40,7 +41,6 @@ impl Sandbox {
             stdout: Vec::new(),
             exchange: Default::default(),
             rego: None,
-            allowance: Allowance::new(runtime.limits),
         };
         let mut store = Store::new(&runtime.engine, sandbox);
         store.limiter(|sandbox| &mut sandbox.allowance);
@@ -50,7 +50,7 @@ impl Sandbox {
     }
 
     pub fn check_time(&self) -> wasmtime::Result<()> {
-        if Instant::now() < self.caller.deadline { Ok(()) } else { Err(format_err!("it ran out of time")) }
+        self.caller.check_time().map_err(wasmtime::Error::msg)
     }
 
     /// Asks the host. A patient one does not count the wait against the module.

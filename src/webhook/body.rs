@@ -16,7 +16,7 @@ const MAX_TIME: Duration = Duration::from_millis(2500);
 
 static MEMORY_FOR_LARGE_BODIES: Semaphore = Semaphore::const_new(4 * MAX_BODY);
 /// Apart, because a tenant's group can keep its requests waiting.
-static MEMORY_FOR_TENANTS: Semaphore = Semaphore::const_new(MAX_BODY);
+static MEMORY_FOR_TENANTS: Semaphore = Semaphore::const_new(2 * MAX_BODY);
 
 #[derive(Default)]
 pub struct Body {

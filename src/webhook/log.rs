@@ -42,7 +42,9 @@ pub fn start(level: Level) {
     std::thread::spawn(|| {
         let mut spare = Vec::new();
         loop {
-            drop(HAS_LINES.wait_while(PENDING.lock().unwrap_or_else(PoisonError::into_inner), |lines| lines.is_empty()));
+            drop(
+                HAS_LINES.wait_while(PENDING.lock().unwrap_or_else(PoisonError::into_inner), |lines| lines.is_empty()),
+            );
             std::thread::sleep(GATHER);
             flush_with(&mut spare);
         }

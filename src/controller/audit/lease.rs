@@ -35,14 +35,19 @@ impl<'l> Lease<'l> {
 
     /// `work` is dropped if the lease is lost.
     pub async fn hold_during(mut self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-        let mut work = std::pin::pin!(work);
+        let (mut work, mut has_missed) = (std::pin::pin!(work), false);
         let outcome = loop {
             match tokio::time::timeout(Duration::from_secs(SECONDS / 4), &mut work).await {
                 Ok(outcome) => break outcome,
-                Err(_) => self.write(true).await?,
+                Err(_) => match self.write(true).await {
+                    // The lease outlasts one missed renewal.
+                    Err(error) if has_missed || error.is(ApiError::CONFLICT) => return Err(error.into()),
+                    renewed => has_missed = renewed.is_err(),
+                },
             }
         };
-        self.write(false).await?;
+        // If this fails, the lease runs out by itself.
+        _ = self.write(false).await;
         outcome
     }
 

@@ -7,11 +7,12 @@ mod summary;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use self::lease::{Lease, Turn};
-use crate::cluster::{ApiError, AuditStatus, Cluster, ConnectionOptions, PolicyReports, Settings};
+use crate::cluster::{ApiError, Cluster, ConnectionOptions, PolicyReports, Settings};
 use crate::config::Policy;
 use crate::host::{Modules, run_apart};
 use crate::report::Report;
@@ -36,42 +37,49 @@ pub struct Auditor<'a> {
 impl Auditor<'_> {
     pub async fn keep_auditing(&self) {
         // The generation that the latest pass was for, and when the next is due.
-        let mut waiting: Option<(i64, jiff::Timestamp)> = None;
+        let (mut waiting, mut failures): (Option<(i64, Timestamp)>, u32) = (None, 0);
         loop {
             tokio::time::sleep(LOOK_AGAIN).await;
             let (generation, policy) = (self.state.generation(), self.state.policy.load_full());
-            let is_early = waiting.is_some_and(|(audited, due)| audited == generation && jiff::Timestamp::now() < due);
+            let is_early = waiting.is_some_and(|(audited, due)| audited == generation && Timestamp::now() < due);
             let Some(policy) = policy.filter(|policy| !policy.spec.suspended && !is_early) else { continue };
-            match self.take_turn(policy, generation).await {
-                Ok(due) => waiting = Some((generation, due)),
+            match self.take_turn(policy, generation, failures > 0).await {
+                Ok(due) => (waiting, failures) = (Some((generation, due)), 0),
                 Err(error) => {
-                    tracing::warn!(error = format!("{error:#}"), "the background audit failed");
-                    tokio::time::sleep(AFTER_FAILURE).await;
+                    let error = format!("the background audit failed: {error:#}");
+                    tracing::warn!("{error}");
+                    _ = publish(self.cluster, json!({"errors": [format!("{error:.1000}")]})).await;
+                    (waiting, failures) =
+                        (Some((generation, Timestamp::now() + AFTER_FAILURE * (1 << failures.min(5)))), failures + 1);
                 }
             }
         }
     }
 
-    /// Returns when to look again.
-    async fn take_turn(&self, policy: Arc<Policy>, generation: i64) -> anyhow::Result<jiff::Timestamp> {
-        let settings = Settings::read(self.cluster).await?;
+    /// Returns when to look again. A pass that `is_owed` broke off, perhaps after its summary and before its reports.
+    async fn take_turn(&self, policy: Arc<Policy>, generation: i64, is_owed: bool) -> anyhow::Result<Timestamp> {
         let Some(interval) = policy.audit_interval else {
-            if settings.is_some_and(|settings| settings.audit().is_some()) {
-                PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
-                publish(self.cluster, None).await?;
-            }
-            return Ok(jiff::Timestamp::MAX);
+            // Also with no status: the other replica may have cleared it while this one was still writing.
+            PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
+            return Ok(publish(self.cluster, Value::Null).await.map(|()| Timestamp::MAX)?);
         };
-        let latest = settings.and_then(|settings| settings.audit()).filter(|it| it.observed_generation >= generation);
-        let due = latest.and_then(|latest| latest.time?.checked_add(interval).ok());
-        if let Some(due) = due.filter(|due| *due > jiff::Timestamp::now()) {
+        let due_later = async || {
+            let latest = Settings::read(self.cluster).await?.and_then(|settings| settings.audit());
+            let latest = latest.filter(|latest| latest.observed_generation >= generation && !is_owed);
+            let due = latest.and_then(|latest| latest.time?.checked_add(interval).ok());
+            anyhow::Ok(due.filter(|due| *due > Timestamp::now()))
+        };
+        if let Some(due) = due_later().await? {
             return Ok(due);
         }
         if let Turn::Ours(lease) = Lease::take(self.cluster).await? {
             let pass = Pass { connection: self.connection.clone(), modules: self.modules.clone(), policy, generation };
-            lease.hold_during(pass.run_apart()).await?;
+            // The other replica may have finished a pass since the first look.
+            lease
+                .hold_during(async { if due_later().await?.is_some() { Ok(()) } else { pass.run_apart().await } })
+                .await?;
         }
-        Ok(jiff::Timestamp::now())
+        Ok(Timestamp::now())
     }
 }
 
@@ -106,16 +114,17 @@ impl Pass {
             modules: &self.modules,
             selector: Selector::default(),
             only: &[],
+            is_background: true,
         };
         let pace = |read: usize, _| std::thread::sleep(BETWEEN_PAGES * read as u32 / 500);
         let mut report: Report = audit.run(&pace).await?;
         // A first pass over a large cluster writes thousands of reports, which the summary need not wait for.
-        publish(cluster, Some(summary::of(&report, self.generation))).await?;
+        publish(cluster, json!(summary::of(&report, self.generation))).await?;
         let written = match reports::synchronise(cluster, &report).await {
             Ok(written) => written,
             Err(error) => {
                 report.errors.push(Remark::general(error.to_string()));
-                publish(cluster, Some(summary::of(&report, self.generation))).await.map(|()| 0)?
+                publish(cluster, json!(summary::of(&report, self.generation))).await.map(|()| 0)?
             }
         };
         let (objects, errors, seconds) = (report.results.len(), report.errors.len(), started.elapsed().as_secs_f32());
@@ -124,6 +133,7 @@ impl Pass {
     }
 }
 
-async fn publish(cluster: &Cluster, summary: Option<AuditStatus>) -> Result<(), ApiError> {
+/// Merges fields of an `AuditStatus` into the stored one. Null removes it.
+async fn publish(cluster: &Cluster, summary: Value) -> Result<(), ApiError> {
     cluster.patch(&Settings::status_address(), &json!({"status": {"audit": summary}})).await.map(drop)
 }

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::cluster::{Address, ApiError, Cluster, DIGEST_ANNOTATION, MANAGED_BY, PolicyReports, Tolerate};
+use crate::cluster::{
+    Address, ApiError, Cluster, DIGEST_ANNOTATION, MANAGED_BY, PolicyReports, StoredReport, Tolerate,
+};
 use crate::model::finding::Action;
 use crate::registry::sha256;
 use crate::report::{ObjectResult, Report, ReportedFinding};
@@ -16,23 +18,21 @@ const WRITES_AT_ONCE: usize = 4;
 /// Returns how many reports were written or removed. One that is refused does not stop the others.
 pub async fn synchronise(cluster: &Cluster, report: &Report<'_>) -> Result<usize, ApiError> {
     let types = PolicyReports::discover(cluster).await?;
-    let mut stored: HashMap<String, (Address, String)> = types
-        .ours(cluster)
-        .await?
-        .into_iter()
-        .map(|(address, digest)| (address.name.clone(), (address, digest)))
-        .collect();
+    let mut stored: HashMap<String, StoredReport> =
+        types.ours(cluster).await?.into_iter().map(|it| (it.address.name.clone(), it)).collect();
+    // What a partial pass did not see may still be there.
+    let is_in_doubt = |it: &StoredReport| report.gaps.iter().any(|gap| gap.covers(&it.address.namespace, &it.kind));
     let mut stale: Vec<Address> = Vec::new();
     let changed = report.results.iter().filter_map(|result| {
         // Other tools name their reports by the bare UID.
         let address = types.address(&result.namespace, &format!("safeguards-{}", result.uid))?;
-        let known = stored.remove(&address.name).map(|(_, digest)| digest);
+        let known = stored.remove(&address.name);
         if result.findings.is_empty() {
-            stale.extend(known.map(|_| address));
+            stale.extend(known.filter(|known| !is_in_doubt(known)).map(|known| known.address));
             return None;
         }
         let digest = sha256(&serde_json::to_vec(&(crate::VERSION, &result.findings)).ok()?);
-        (known.as_ref() != Some(&digest)).then(|| (policy_report(&address, result, &digest), address))
+        known.is_none_or(|known| known.digest != digest).then(|| (policy_report(&address, result, &digest), address))
     });
     // A namespace that is being deleted takes no new objects.
     let write = async |(object, address): (Value, Address)| match cluster.apply(&address, &object, false).await {
@@ -41,8 +41,7 @@ pub async fn synchronise(cluster: &Cluster, report: &Report<'_>) -> Result<usize
     };
     let mut outcomes: Vec<Result<(), ApiError>> =
         stream::iter(changed).map(write).buffer_unordered(WRITES_AT_ONCE).collect().await;
-    // An object that a partial pass did not see may still be there.
-    stale.extend(stored.into_values().map(|(address, _)| address).filter(|_| report.errors.is_empty()));
+    stale.extend(stored.into_values().filter(|known| !is_in_doubt(known)).map(|known| known.address));
     let removals = stream::iter(&stale).map(|address| cluster.delete(address, ""));
     outcomes.extend(removals.buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().await);
     let count = outcomes.len();

@@ -117,14 +117,11 @@ impl Loader {
         let _ = loop {
             let (source, policy) = (stored.clone(), policy.clone());
             let checked = run_apart(move || Group::from_resource(&source.0, source.namespace(), &policy)).await.ok()?;
-            let mut group = match checked {
+            let group = match checked {
                 Ok(group) => group,
                 Err(error) => break self.record(&stored, Some(None), |_| Progress::Invalid(error.to_string())),
             };
-            let is_download = group.tenant().is_some() && group.load_error().is_some();
-            let turn = if is_download { TENANT_LOADS.acquire().await.ok() } else { None };
-            self.modules.load(&mut group, &outside).await;
-            drop(turn);
+            let (group, is_worth_retrying) = self.load(group, outside.clone()).await?;
             let mut missing = self.missing_grant(&group).await;
             let served = self.record(&stored, Some(Some(group)), |served| progress(served, missing.as_ref()))?;
             while missing.is_some() && served.group.load_error().is_none() {
@@ -136,10 +133,23 @@ impl Loader {
             }
             let error = served.group.load_error()?;
             tracing::warn!(group = stored.key(), %error, "cannot load a policy group");
+            is_worth_retrying.then_some(())?;
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(LAST_RETRY);
         };
         None
+    }
+
+    /// Compiling cannot be interrupted, so the turn lasts until it ends, even if an edit has replaced the group.
+    async fn load(&self, mut group: Group, outside: Arc<Outside>) -> Option<(Group, bool)> {
+        let (modules, is_download) = (self.modules.clone(), group.tenant().is_some() && group.load_error().is_some());
+        let turn = if is_download { TENANT_LOADS.acquire().await.ok() } else { None };
+        let loading = BACKGROUND.spawn(async move {
+            let is_worth_retrying = modules.load(&mut group, &outside).await;
+            drop(turn);
+            (group, is_worth_retrying)
+        });
+        loading.await.ok()
     }
 
     /// Publishes `loaded`, if given, and tells the registrar. Does nothing for a task that has been replaced.
@@ -157,6 +167,9 @@ impl Loader {
             None => served_groups.latest(&key),
         };
         slot.progress = progress(served.clone());
+        if matches!(slot.progress, Progress::Loaded(_)) {
+            served_groups.promote(&key);
+        }
         self.groups.note_progress(&slots);
         self.groups.needs_registering.notify_one();
         served

@@ -100,9 +100,9 @@ impl<'r> Registrar<'r> {
             Progress::Loading => (registered.clone(), Some(("Loading", "Its modules are being loaded".into()))),
             Progress::Held { reason, message } => {
                 let effect = match generation {
-                    None => "The group is not in force",
+                    None => StoredGroup::NOT_IN_FORCE,
                     Some(_) if is_registered => "That member fails, so the failurePolicy applies",
-                    Some(_) => "The version before this edit stays in force",
+                    Some(_) => "Until the webhook restarts, the version before this edit stays in force",
                 };
                 (registered.clone(), Some((reason, format!("{}. {effect}", message.trim_end_matches('.')))))
             }

@@ -20,7 +20,7 @@ type Made = Result<Box<dyn Native>, ConfigError>;
 
 pub trait Native: Send + Sync {
     /// An error is a failure, and not a rejection.
-    fn judge(&self, input: &Input, caller: &dyn Fn() -> Caller) -> Result<Outcome, String>;
+    fn judge(&self, input: &Input, caller: &Caller) -> Result<Outcome, String>;
 
     fn asks_registries(&self) -> bool {
         false

@@ -19,7 +19,7 @@ pub fn new(settings: &Fields) -> Made {
 }
 
 impl Native for Privileged {
-    fn judge(&self, input: &Input, _: &dyn Fn() -> Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &Input, _: &Caller) -> Result<Outcome, String> {
         let Some(pod) = input.pod()? else { return Ok(Outcome::Accepted) };
         let roles = [
             (Role::Regular, "", false),

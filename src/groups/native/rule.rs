@@ -43,10 +43,10 @@ pub fn for_rule(name: &str, settings: &Fields) -> Made {
 }
 
 impl Native for BuiltIn {
-    fn judge(&self, input: &Input, caller: &dyn Fn() -> Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &Input, caller: &Caller) -> Result<Outcome, String> {
         let Some(object) = input.object? else { return Ok(Outcome::Accepted) };
         if self.rule == Rule::UniqueSelectors {
-            caller().may_read("v1", "Service")?;
+            caller.may_read("v1", "Service")?;
         }
         let facts = input.facts.read().unwrap_or_else(PoisonError::into_inner);
         let policy = self.policy.as_ref().unwrap_or(input.policy);

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::{Made, Native, invalid};
 use crate::config::Fields;
-use crate::groups::{Caller, Input, Outcome};
+use crate::groups::{Caller, Input, Outcome, Pattern};
 use crate::model::node::{Entry, Value};
 use crate::model::path::FieldPath;
 
@@ -30,8 +29,7 @@ struct SafeMetadata {
     field: &'static str,
     denied: BTreeSet<String>,
     mandatory: BTreeSet<String>,
-    /// As in Go, `\w` and `\d` are ASCII.
-    constrained: BTreeMap<String, Regex>,
+    constrained: BTreeMap<String, Pattern>,
 }
 
 pub fn new(field: &'static str, settings: &Fields) -> Made {
@@ -45,7 +43,7 @@ pub fn new(field: &'static str, settings: &Fields) -> Made {
     }
     let mut constrained = BTreeMap::new();
     for (key, pattern) in &patterns {
-        match RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES / patterns.len()).build() {
+        match Pattern::new(pattern, MAX_COMPILED_BYTES / patterns.len(), false) {
             Ok(regex) => _ = constrained.insert(key.clone(), regex),
             Err(error) => {
                 return invalid(&format!("constrained_{field}.{key}"), format!("is not a regular expression: {error}"));
@@ -56,28 +54,34 @@ pub fn new(field: &'static str, settings: &Fields) -> Made {
 }
 
 impl SafeMetadata {
-    fn breaks_constraint(&self, entry: &Entry) -> bool {
-        self.constrained.get(entry.key).is_some_and(|regex| match entry.node.value {
-            Value::Unread(json) => !regex.is_match(&serde_json::from_str::<String>(json.get()).unwrap_or_default()),
-            _ => !regex.is_match(entry.node.as_str().unwrap_or_default()),
+    fn breaks_constraint(&self, entry: &Entry, caller: &Caller) -> Result<bool, String> {
+        let Some(pattern) = self.constrained.get(entry.key) else { return Ok(false) };
+        Ok(!match entry.node.value {
+            Value::Unread(json) => {
+                pattern.is_match(&serde_json::from_str::<String>(json.get()).unwrap_or_default(), caller)?
+            }
+            _ => pattern.is_match(entry.node.as_str().unwrap_or_default(), caller)?,
         })
     }
 }
 
 impl Native for SafeMetadata {
-    fn judge(&self, input: &Input, _: &dyn Fn() -> Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &Input, caller: &Caller) -> Result<Outcome, String> {
         let present = input.node.get("metadata").get(self.field);
-        let keys = |is_at_fault: &dyn Fn(&Entry) -> bool| {
-            let mut keys: Vec<&str> = present.entries().iter().filter(|it| is_at_fault(it)).map(|it| it.key).collect();
+        let keys = |is_at_fault: &dyn Fn(&Entry) -> Result<bool, String>| {
+            let mut keys: Vec<&str> = Vec::new();
+            for entry in present.entries() {
+                keys.extend(is_at_fault(entry)?.then_some(entry.key));
+            }
             // The API server sorts them, and a file need not.
             keys.sort_unstable();
-            keys
+            Ok::<_, String>(keys)
         };
         let missing = self.mandatory.iter().map(String::as_str).filter(|key| present.entry(key).is_none());
         let denied = if self.field == "labels" { " are denied: " } else { " are not allowed: " };
         let faults = [
-            ("", denied, keys(&|entry| self.denied.contains(entry.key))),
-            ("", " are violating user constraints: ", keys(&|entry| self.breaks_constraint(entry))),
+            ("", denied, keys(&|entry| Ok(self.denied.contains(entry.key)))?),
+            ("", " are violating user constraints: ", keys(&|entry| self.breaks_constraint(entry, caller))?),
             ("mandatory ", " are missing: ", missing.collect()),
         ];
         let sentences: Vec<String> = faults

@@ -45,8 +45,8 @@ pub fn new(settings: &Fields) -> Made {
 impl VerifySignatures {
     /// A glob is also tried on the full name, or `index.docker.io/a/b` would slip past `docker.io/a/*`.
     fn requirements(&self, image: &str) -> Vec<&Requirement> {
-        let in_full = ImageRef::split(image).in_full();
-        let applies = |glob: &WildMatch| glob.matches(image) || glob.matches(&in_full);
+        let in_full = ImageRef::parse(image).map(|parsed| parsed.canonical().in_full());
+        let applies = |glob: &WildMatch| in_full.as_ref().is_none_or(|full| glob.matches(image) || glob.matches(full));
         self.entries.iter().filter(|(glob, _)| applies(glob)).map(|(_, requirement)| requirement).collect()
     }
 }
@@ -56,14 +56,18 @@ impl Native for VerifySignatures {
         true
     }
 
-    fn judge(&self, input: &Input, caller: &dyn Fn() -> Caller) -> Result<Outcome, String> {
-        let containers = input.pod()?.into_iter().flat_map(|pod| pod.containers());
-        let (containers, demands): (Vec<Container>, Vec<(&str, Vec<&Requirement>)>) = containers
-            .map(|container| (container, (container.image, self.requirements(container.image))))
-            .filter(|(_, (_, requirements))| !requirements.is_empty())
-            .unzip();
+    fn judge(&self, input: &Input, caller: &Caller) -> Result<Outcome, String> {
+        let (mut containers, mut demands): (Vec<Container>, Vec<(&str, Vec<&Requirement>)>) = Default::default();
+        for container in input.pod()?.into_iter().flat_map(|pod| pod.containers()) {
+            caller.check_time()?;
+            let requirements = self.requirements(container.image);
+            if !requirements.is_empty() {
+                containers.push(container);
+                demands.push((container.image, requirements));
+            }
+        }
         let (mut refusals, mut failure, mut pinned) = (Vec::new(), None, Vec::new());
-        for (container, result) in containers.iter().zip(verify_images(&demands, input.host.as_ref(), &caller())) {
+        for (container, result) in containers.iter().zip(verify_images(&demands, input.host.as_ref(), caller)) {
             let image = container.image;
             match result {
                 Ok(digest) if self.pins_digests && !image.contains(&digest) => pinned.push((container, digest)),

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::{Made, Native, invalid};
 use crate::config::{ConfigError, Fields, is_glob};
 use crate::groups::{Caller, Input, Outcome};
-use crate::model::image::ImageRef;
+use crate::model::image::{ImageRef, canonical_registry};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -61,10 +61,13 @@ struct TrustedRepos {
 pub fn new(settings: &Fields) -> Made {
     let Settings { registries, tags, images } = super::read(settings)?;
     let tag = |entry: &str| (is_glob(entry) || ImageRef::parse(&format!("a:{entry}")).is_some()).then(|| entry.into());
-    let image =
-        |entry: &str| if is_glob(entry) { Some(entry.into()) } else { ImageRef::parse(entry).map(|it| it.in_full()) };
+    let image = |entry: &str| {
+        if is_glob(entry) { Some(entry.into()) } else { ImageRef::parse(entry).map(|it| it.canonical().in_full()) }
+    };
     Ok(Box::new(TrustedRepos {
-        registries: Filter::new("registries", registries, |entry| Some(entry.to_ascii_lowercase()))?,
+        registries: Filter::new("registries", registries, |entry| {
+            Some(canonical_registry(entry).to_ascii_lowercase())
+        })?,
         tags: Filter::new("tags.reject", Lists { allow: Vec::new(), ..tags }, tag)?,
         images: Filter::new("images", images, image)?,
     }))
@@ -91,11 +94,12 @@ impl TrustedRepos {
 }
 
 impl Native for TrustedRepos {
-    fn judge(&self, input: &Input, _: &dyn Fn() -> Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &Input, caller: &Caller) -> Result<Outcome, String> {
         let [mut registries, mut tags, mut images]: [BTreeSet<&str>; 3] = Default::default();
         let mut first_at_fault = None;
         for container in input.pod()?.iter().flat_map(|pod| pod.containers()) {
-            if let Some(image) = ImageRef::parse(container.image) {
+            caller.check_time()?;
+            if let Some(image) = ImageRef::parse(container.image).map(ImageRef::canonical) {
                 let tag = image.tag.or(image.digest.is_none().then_some("latest"));
                 let is_foreign = self.registries.refuses(&[&image.registry.to_ascii_lowercase()]);
                 registries.extend(is_foreign.then_some(image.registry));

@@ -13,11 +13,11 @@ const MAX_NAMES: usize = 20;
 pub struct UniqueSelector;
 
 impl Native for UniqueSelector {
-    fn judge(&self, input: &Input, caller: &dyn Fn() -> Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &Input, caller: &Caller) -> Result<Outcome, String> {
         let Some(service @ Object { body: Body::Service(spec), .. }) = input.object? else {
             return Ok(Outcome::Accepted);
         };
-        caller().may_read("v1", "Service")?;
+        caller.may_read("v1", "Service")?;
         let Some(routes) = spec.routes(input.namespace) else { return Ok(Outcome::Accepted) };
         let facts = input.facts.read().unwrap_or_else(PoisonError::into_inner);
         let others: Vec<&str> =

@@ -16,9 +16,9 @@ pub struct Signature {
     pub(super) message: Vec<u8>,
     pub(super) signature: SignatureBytes,
     /// Part of the message.
-    pub(super) annotations: Value,
-    /// With the certificate and the log entry, if it has them.
-    bundle: Value,
+    pub(super) annotations: BTreeMap<String, String>,
+    /// JSON, with the certificate and the log entry if it has them.
+    bundle: Vec<u8>,
     /// The image's digest, where the message is a statement about it.
     subject: Option<Sha256Hash>,
 }
@@ -34,8 +34,8 @@ impl Signature {
         (envelope.payload_type == IN_TOTO && statement["predicateType"] == SIGNATURE_PREDICATE).then_some(Self {
             message: envelope.pae(),
             signature: envelope.signature.sig,
-            annotations: subject["annotations"].clone(),
-            bundle,
+            annotations: texts(&subject["annotations"]),
+            bundle: bytes.into(),
             subject: Some(Sha256Hash::from_hex(hex).ok()?),
         })
     }
@@ -50,18 +50,27 @@ impl Signature {
             .then_some(Self {
                 message: payload.into(),
                 signature: SignatureBytes::from_base64(signature).ok()?,
-                annotations: claims["optional"].clone(),
-                bundle: as_bundle(payload, signature, layer).unwrap_or_default(),
+                annotations: texts(&claims["optional"]),
+                bundle: as_bundle(payload, signature, layer).unwrap_or_default().to_string().into(),
                 subject: None,
             })
     }
 
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        2 * self.message.len() + self.signature.as_bytes().len() + self.bundle.len() + 128 * self.annotations.len()
+    }
+
     /// For a signature with a certificate: the bundle, and what to verify it against.
     pub(super) fn certified(&self) -> Option<(Bundle, Artifact<'_>)> {
-        let bundle: Bundle = serde_json::from_value(self.bundle.clone()).ok()?;
+        let bundle: Bundle = serde_json::from_slice(&self.bundle).ok()?;
         bundle.signing_certificate()?;
         Some((bundle, self.subject.map_or(Artifact::from_blob(&self.message), Artifact::from_digest)))
     }
+}
+
+fn texts(fields: &Value) -> BTreeMap<String, String> {
+    fields.as_object().into_iter().flatten().filter_map(|(key, it)| Some((key.clone(), it.as_str()?.into()))).collect()
 }
 
 /// The older format keeps the parts of a first-version bundle in annotations.

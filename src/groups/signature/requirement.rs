@@ -82,8 +82,9 @@ impl Requirement {
 
     /// Every signer needs a signature of its own with all the annotations.
     pub fn check(&self, image: &SignedImage, host: &dyn Host) -> Result<(), Unverified> {
-        let is_annotated =
-            |signature: &&Signature| self.annotations.iter().all(|(key, value)| signature.annotations[key] == *value);
+        let is_annotated = |signature: &&Signature| {
+            self.annotations.iter().all(|(key, value)| signature.annotations.get(key) == Some(value))
+        };
         for (name, signer) in &self.signers {
             let mut flaw = None;
             let mut answers = image.signatures.iter().filter(is_annotated).map(|it| signer.made(it, host, &mut flaw));

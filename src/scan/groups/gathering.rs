@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
+use super::patience::{Patience, TENANT_TIME};
 use super::{Entry, Groups};
 use crate::cluster::{
     ApiError, Cluster, GroupDefinitions, ResourceType, Selection, Served, Settings, StoredGroup, Tolerate, types,
@@ -14,7 +15,15 @@ use crate::groups::{self, Group, Matcher, is_group};
 use crate::host::{FileObjects, Modules, Outside, Pace};
 use crate::model::kind::Kind;
 use crate::model::node::Node;
+use crate::scan::selection::served_in;
 use crate::source::{Document, Remark, group_error, read_group};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Check,
+    Audit,
+    BackgroundAudit,
+}
 
 #[derive(Clone, Copy)]
 pub struct Setting<'s> {
@@ -22,7 +31,7 @@ pub struct Setting<'s> {
     pub cluster: Option<&'s Cluster>,
     pub modules: &'s Arc<Modules>,
     pub has_files: bool,
-    pub is_audit: bool,
+    pub purpose: Purpose,
     /// The rules that count, where not all do.
     pub only: &'s [String],
 }
@@ -44,6 +53,7 @@ impl Groups {
             invalid: BTreeSet::new(),
             errors: Mutex::default(),
             notes: Mutex::default(),
+            gaps: Mutex::default(),
         }
     }
 
@@ -73,11 +83,13 @@ impl Groups {
         }
         let is_known = |name: &String| groups.entries.values().any(|entry| *entry.rule == **name);
         for name in setting.only.iter().filter(|name| name.starts_with("group/") && !is_known(name)) {
-            groups.error(Remark::general(format!("there is no {name} with backgroundAudit")));
+            groups.error(Remark::general(format!(
+                "there is no {name} with backgroundAudit and a rule for CREATE without wildcards"
+            )));
         }
         if !groups.is_empty() {
             if let Some(cluster) = setting.cluster {
-                groups.learn_from_cluster(cluster).await?;
+                groups.learn_from_cluster(cluster, namespace).await?;
             }
             nodes().for_each(|(_, node)| groups.learn(node));
         }
@@ -105,6 +117,10 @@ impl Groups {
         };
         for stored in stored {
             let key = stored.key();
+            if let Some(reason) = stored.refusal() {
+                self.note(format!("the policy group {key} is left out, as in the cluster: {reason}"));
+                continue;
+            }
             let checked = Group::from_resource(&stored.0, stored.namespace(), setting.policy);
             match checked.and_then(|group| self.add(group, setting)) {
                 Err(error) if stored.is_active() => {
@@ -118,38 +134,58 @@ impl Groups {
     }
 
     fn add(&mut self, group: Group, setting: Setting) -> Result<String, ConfigError> {
-        let (key, matcher) = (group.key(), Matcher::new(&group, setting.is_audit)?);
+        let is_audit = setting.purpose != Purpose::Check;
+        let (key, matcher) = (group.key(), Matcher::new(&group, is_audit)?);
         let is_wanted = setting.only.is_empty() || setting.only.contains(&group.rule_name());
-        if is_wanted && (group.spec.background_audit || !setting.is_audit) {
+        // Nothing bounds the memory that CEL takes here, and the webhook's is not a tenant's to spend.
+        let is_unsafe = setting.purpose == Purpose::BackgroundAudit
+            && group.tenant().is_some()
+            && !group.spec.match_conditions.is_empty();
+        if is_wanted && !is_unsafe && !matcher.rules().is_empty() && (group.spec.background_audit || !is_audit) {
+            let budget = (is_audit && group.tenant().is_some()).then_some(TENANT_TIME);
             let grants = group.members.iter().flat_map(|member| member.grants.iter().cloned()).collect();
             let (rule, waiting) = (group.rule_name().into(), Mutex::new(Some(group)));
-            let entry = Entry { matcher, waiting, loaded: OnceLock::new(), rule, slow_failures: 0.into(), grants };
+            let entry =
+                Entry { matcher, waiting, loaded: OnceLock::new(), rule, patience: Patience::new(budget), grants };
             self.entries.insert(key.clone(), entry);
         }
         Ok(key)
     }
 
-    async fn learn_from_cluster(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
+    async fn learn_from_cluster(&mut self, cluster: &Cluster, namespace: &str) -> Result<(), ApiError> {
         let rules =
             || self.entries.values().flat_map(|entry| entry.matcher.rules()).filter(|rule| !rule.has_wildcard());
         let api_groups: BTreeSet<&String> = rules().flat_map(|rule| &rule.api_groups).collect();
         for api_group in api_groups {
-            let Some(version) = cluster.preferred_version(api_group).await? else { continue };
-            for served in cluster.served(&version).await? {
+            for served in served_in(cluster, api_group, &mut |error| self.error(error)).await? {
                 if rules().any(|rule| rule.covers_group(api_group) && rule.covers_resource(&served.resource.plural)) {
-                    self.types.insert((api_group.clone(), served.resource.kind.to_string()), served);
+                    self.types.entry((api_group.clone(), served.resource.kind.to_string())).or_insert(served);
                 }
             }
         }
         if self.entries.values().any(|entry| entry.matcher.reads_namespace_labels()) {
-            for namespace in cluster.list(&ResourceType::of(Kind::Namespace).at("", ""), Selection::default()).await? {
-                self.learn_labels(&namespace["metadata"]);
-            }
+            self.namespaces(cluster, namespace).await?.iter().for_each(|found| self.learn_labels(&found["metadata"]));
         }
         let review = cluster.create(&types::SELF_REVIEW.at("", ""), &json!({})).await;
         let review = review.tolerate(&[ApiError::FORBIDDEN, ApiError::NOT_FOUND])?;
         review.into_iter().for_each(|mut review| self.user = review["status"]["userInfo"].take());
         Ok(())
+    }
+
+    /// All of them, or else `own`, which is all that a role in one namespace can read.
+    async fn namespaces(&self, cluster: &Cluster, own: &str) -> Result<Vec<Value>, ApiError> {
+        let namespaces = ResourceType::of(Kind::Namespace);
+        let error = match cluster.list(&namespaces.at("", ""), Selection::default()).await {
+            Ok(all) => return Ok(all),
+            Err(error) => error,
+        };
+        if !own.is_empty()
+            && let Ok(found) = cluster.get(&namespaces.at("", own)).await
+        {
+            return Ok(Vec::from_iter(found));
+        }
+        self.error(Remark::general(cluster.confine(error, "list namespaces").await?));
+        Ok(Vec::new())
     }
 
     fn learn(&mut self, node: Node) {

@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bumpalo::Bump;
 use serde_json::Value;
 
+use super::reporting::hide_private_values;
 use super::{Entry, Groups, requests};
 use crate::config::{FailurePolicy, Policy, Sender};
 use crate::groups::{Cause, Decision, Group, GroupMode, Input, Outcome, Run, Subject};
@@ -16,12 +16,8 @@ use crate::host::BACKGROUND;
 use crate::model::finding::Action;
 use crate::model::kind::Kind;
 use crate::model::object::Object;
-use crate::report::RuleId;
+use crate::report::{Gap, RuleId};
 use crate::source::Remark;
-
-/// A member that hangs would otherwise take its whole time limit for each of thousands of objects.
-const MAX_SLOW_FAILURES: u32 = 3;
-const SLOW: Duration = Duration::from_millis(900);
 
 #[derive(Clone, Copy)]
 pub struct Case<'c, 'a> {
@@ -107,20 +103,27 @@ impl Groups {
             let is_asked = entry.matcher.matches(subject, policy, request_json);
             let Some(group) = (is_asked != Ok(false)).then(|| self.loaded(entry)).flatten() else { continue };
             let finding = match is_asked {
-                Err(problem) => Some(self.undecided(entry, group, &problem)),
-                Ok(_) => self.evaluate(entry, group, &input),
+                Err(problem) => Some(self.undecided(entry, group, problem, object)),
+                Ok(_) => self.evaluate(entry, group, &input, object),
             };
             findings.get_or_insert_default().extend(finding);
         }
         findings
     }
 
-    fn evaluate(&self, entry: &Entry, group: &Group, input: &Input) -> Option<GroupFinding> {
-        if entry.slow_failures.load(Ordering::Relaxed) >= MAX_SLOW_FAILURES {
-            return Some(self.undecided(entry, group, "it kept running out of time, and was not asked again"));
+    fn evaluate(&self, entry: &Entry, group: &Group, input: &Input, object: &Object) -> Option<GroupFinding> {
+        if entry.patience.is_exhausted() {
+            return Some(self.undecided(
+                entry,
+                group,
+                "it kept running out of time, and was not asked again".into(),
+                object,
+            ));
         }
         let (mut run, started) = (Run::default(), Instant::now());
-        let decision = group.evaluate(input, &mut run, true).filter(|decision| *decision != Decision::Accepted)?;
+        let decision = group.evaluate(input, &mut run, true);
+        entry.patience.spend(started.elapsed(), decision == Some(Decision::Undecided));
+        let decision = decision.filter(|decision| *decision != Decision::Accepted)?;
         let is_from_module = run.0.iter().any(|step| group.members[step.member].location().is_some());
         let mut finding = GroupFinding {
             rule: entry.rule.clone(),
@@ -137,9 +140,8 @@ impl Groups {
                     finding.pointer.clone_from(&rejection.pointer)
                 }
                 Outcome::Failed(_) if decision == Decision::Undecided => {
-                    entry.slow_failures.fetch_add((started.elapsed() > SLOW).into(), Ordering::Relaxed);
                     let problem = format!("{} failed: {}", group.members[step.member].name, step.message());
-                    let GroupFinding { action, remedy, .. } = self.undecided(entry, group, &problem);
+                    let GroupFinding { action, remedy, .. } = self.undecided(entry, group, problem, object);
                     (finding.action, finding.remedy) = (action, remedy);
                 }
                 _ => {}
@@ -149,7 +151,8 @@ impl Groups {
     }
 
     /// The finding says what the cluster would do about the same failure. The error says that the check has a gap.
-    fn undecided(&self, entry: &Entry, group: &Group, problem: &str) -> GroupFinding {
+    fn undecided(&self, entry: &Entry, group: &Group, mut problem: String, object: &Object) -> GroupFinding {
+        hide_private_values([&mut problem], object);
         let message = format!("the policy group {} could not be evaluated ({problem})", group.key());
         self.error(Remark::general(&message));
         let action = match (group.spec.mode, group.spec.failure_policy) {
@@ -170,13 +173,15 @@ impl Groups {
                 let (modules, outside, (sender, receiver)) =
                     (self.modules.clone(), self.outside.clone(), std::sync::mpsc::channel());
                 BACKGROUND.spawn(async move {
-                    modules.load(&mut group, &outside).await;
+                    _ = modules.load(&mut group, &outside).await;
                     _ = sender.send(group);
                 });
                 group = receiver.recv().ok()?;
             }
             let Some(error) = group.load_error() else { return Some(group) };
             self.error(Remark::general(format!("the policy group {} cannot be loaded: {error}", group.key())));
+            let gap = Gap { namespace: group.tenant().unwrap_or_default().into(), ..Gap::default() };
+            self.gaps.lock().unwrap_or_else(PoisonError::into_inner).push(gap);
             None
         };
         entry.loaded.get_or_init(load).as_ref()

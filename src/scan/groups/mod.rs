@@ -1,17 +1,18 @@
 //! Policy groups, where no API server sends them requests: over files, and over stored objects.
 
+mod defaults;
 mod gathering;
 mod judging;
+mod patience;
 mod reporting;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use serde_json::Value;
 
-pub use gathering::Setting;
+pub use gathering::{Purpose, Setting};
 pub use judging::{Case, GroupFinding};
 
 use crate::cluster::Served;
@@ -19,7 +20,7 @@ use crate::groups::{Group, Host, Matcher};
 use crate::host::{Modules, Outside};
 use crate::model::facts::Facts;
 use crate::model::kind::group_of;
-use crate::report::Report;
+use crate::report::{Gap, Report};
 use crate::source::{Remark, Source};
 
 pub struct Groups {
@@ -39,6 +40,7 @@ pub struct Groups {
     invalid: BTreeSet<(String, u32)>,
     errors: Mutex<BTreeSet<Remark>>,
     notes: Mutex<BTreeSet<Remark>>,
+    gaps: Mutex<Vec<Gap>>,
 }
 
 struct Entry {
@@ -47,7 +49,7 @@ struct Entry {
     waiting: Mutex<Option<Group>>,
     loaded: OnceLock<Option<Group>>,
     rule: Arc<str>,
-    slow_failures: AtomicU32,
+    patience: patience::Patience,
     /// The kinds that its members may read.
     grants: Vec<crate::groups::KindRef>,
 }
@@ -100,6 +102,7 @@ impl Groups {
 
     pub fn add_remarks(&self, report: &mut Report) {
         report.errors.extend(self.errors.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned());
+        report.gaps.extend(self.gaps.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned());
         report.notes.extend(self.notes.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned());
     }
 }

@@ -20,10 +20,10 @@ const MIN_HIDDEN: usize = 5;
 impl GroupFinding {
     pub fn report(mut self, object: &Object, source: Option<&Source>) -> ReportedFinding {
         if self.is_from_module {
-            for value in private_values(object).iter().rev().map(|(_, value)| value) {
-                let texts = self.causes.iter_mut().map(|cause| &mut cause.message).chain([&mut self.message]);
-                texts.for_each(|text| *text = text.replace(value, HIDDEN));
-            }
+            hide_private_values(
+                self.causes.iter_mut().map(|cause| &mut cause.message).chain([&mut self.message]),
+                object,
+            );
         }
         let (rule, path) = (RuleId::Group(self.rule), path_in(object.node, &self.pointer));
         let finding = ReportedFinding::at(
@@ -47,6 +47,13 @@ fn path_in<'a>(mut node: Node<'a>, pointer: &'a str) -> FieldPath<'a> {
         node = node.child(segment);
     }
     if segments.is_empty() { FieldPath::of(&["metadata", "name"]) } else { FieldPath::from_segments(&segments) }
+}
+
+pub(super) fn hide_private_values<'t>(texts: impl IntoIterator<Item = &'t mut String>, object: &Object) {
+    let values = private_values(object);
+    for text in texts {
+        values.iter().rev().for_each(|(_, value)| *text = text.replace(value, HIDDEN));
+    }
 }
 
 /// Environment values and a Secret's data, by length. A report travels further than the object does.

@@ -11,12 +11,15 @@ use crate::model::pod::Pod;
 
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
-/// The object as the API server holds it: with its type, which the items of a list lack, and its namespace.
+/// The object as the API server holds it: with its type, which the items of a list lack, its namespace and defaults.
 pub fn whole(object: &Object, namespace: &str) -> Value {
     let mut json = object.node.to_json();
     (json["apiVersion"], json["kind"]) = (object.api_version.into(), object.kind_name.into());
     if !namespace.is_empty() {
         json["metadata"]["namespace"] = namespace.into();
+    }
+    if object.kind != Kind::CustomWorkload {
+        super::defaults::fill(&mut json, object);
     }
     json
 }

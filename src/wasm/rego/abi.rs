@@ -130,11 +130,13 @@ fn call_builtin(mut guest: Guest, parameters: &[Val], results: &mut [Val]) -> Re
         let dump = |value: i32| Ok(String::from_utf8(session.dump(&mut guest, export, value as Address)?)?);
         numbers.clone().skip(1).map(dump).collect()
     };
+    let mut as_json = || -> Result<Value> {
+        let values = arguments("opa_json_dump")?.into_iter().map(|json| serde_json::from_str(&json));
+        Ok(Value::Array(values.collect::<serde_json::Result<_>>()?))
+    };
     let result = match builtin {
-        Builtin::OnJson(function) => {
-            let values = arguments("opa_json_dump")?.into_iter().map(|json| serde_json::from_str(&json));
-            function(&Value::Array(values.collect::<serde_json::Result<_>>()?))
-        }
+        Builtin::OnJson(function) => function(&as_json()?),
+        Builtin::Bounded(function) => function(&as_json()?, &guest.data().caller).map_err(wasmtime::Error::msg)?,
         Builtin::OnTerms(function) => function(&arguments("opa_value_dump")?),
     };
     // As in OPA, a built-in that is given bad arguments is undefined.

@@ -2,10 +2,9 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use regex_lite::Regex;
 use serde_json::{Value, json};
 
-use crate::cluster::items;
+use crate::groups::Caller;
 use crate::source::yaml;
 
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -17,6 +16,8 @@ pub enum Builtin {
     OnJson(fn(&Value) -> Option<Value>),
     /// Takes its arguments in Rego's syntax, in which a set is not an array.
     OnTerms(fn(&[String]) -> Option<Value>),
+    /// Like `OnJson`, and can fail the member.
+    Bounded(fn(&Value, &Caller) -> Result<Option<Value>, String>),
 }
 
 pub fn find(name: &str) -> Option<Builtin> {
@@ -53,13 +54,10 @@ pub fn find(name: &str) -> Option<Builtin> {
             let quoted = |c: char| r"*?\[]{}".contains(c).then_some('\\').into_iter().chain([c]);
             Some(it[0].as_str()?.chars().flat_map(quoted).collect::<String>().into())
         },
-        "regex.split" => |it| Some(regex(&it[0])?.split(it[1].as_str()?).collect()),
-        "regex.replace" => |it| Some(regex(&it[1])?.replace_all(it[0].as_str()?, it[2].as_str()?).into()),
-        "regex.find_n" => |it| {
-            let most = usize::try_from(it[2].as_i64()?).unwrap_or(usize::MAX);
-            Some(regex(&it[0])?.find_iter(it[1].as_str()?).take(most).map(|found| found.as_str()).collect())
-        },
-        "regex.template_match" => template_match,
+        "regex.split" => return Some(Builtin::Bounded(super::regex::split)),
+        "regex.replace" => return Some(Builtin::Bounded(super::regex::replace)),
+        "regex.find_n" => return Some(Builtin::Bounded(super::regex::find_n)),
+        "regex.template_match" => return Some(Builtin::Bounded(super::regex::template_match)),
         "semver.is_valid" => |it| Some(version(&it[0]).is_some().into()),
         "semver.compare" => |it| Some((version(&it[0])?.cmp_precedence(&version(&it[1])?) as i8).into()),
         "time.now_ns" => |_| nanoseconds(jiff::Timestamp::now()),
@@ -107,31 +105,8 @@ fn decode_object(arguments: &Value) -> Option<Value> {
     Some(object.into())
 }
 
-fn template_match(arguments: &Value) -> Option<Value> {
-    let [template, text, open, close] = items(arguments).iter().filter_map(Value::as_str).collect::<Vec<&str>>()[..]
-    else {
-        return None;
-    };
-    let (mut pattern, mut depth) = (String::from("^"), 0_usize);
-    for character in template.split_inclusive(|_| true) {
-        let was_outside = depth == 0;
-        depth = (depth + usize::from(character == open)).checked_sub(usize::from(character == close))?;
-        pattern += &match (was_outside, depth == 0) {
-            (true, true) => regex_lite::escape(character),
-            (true, false) => "(".into(),
-            (false, true) => ")".into(),
-            (false, false) => character.into(),
-        };
-    }
-    Some(Regex::new(&(pattern + "$")).ok()?.is_match(text).into())
-}
-
 fn read_yaml(text: &Value) -> Option<Value> {
     Some(yaml::parse(&bumpalo::Bump::new(), text.as_str()?, 0).ok()?.root.to_json())
-}
-
-fn regex(pattern: &Value) -> Option<Regex> {
-    Regex::new(pattern.as_str()?).ok()
 }
 
 fn version(text: &Value) -> Option<semver::Version> {

@@ -2,6 +2,7 @@
 
 mod abi;
 mod builtins;
+mod regex;
 mod sprintf;
 
 use anyhow::{Context as _, bail};

@@ -19,7 +19,8 @@ const MAX_WAIT: Duration = Duration::from_secs(2);
 static LANE: LazyLock<Arc<Lane>> = LazyLock::new(|| Lane::new(Lane::NARROW, false));
 
 pub async fn review(state: Arc<State>, body: Body) -> Result<Vec<u8>, String> {
-    let turn = LANE.enter(Instant::now() + MAX_WAIT).await.ok_or("too many groups are being checked")?;
+    let turn =
+        LANE.enter(body.bytes().len(), Instant::now() + MAX_WAIT).await.ok_or("too many groups are being checked")?;
     let answer = move || {
         with_arena(|arena| {
             let review = Review::of(&body, arena)?;

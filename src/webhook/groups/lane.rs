@@ -6,17 +6,19 @@ use std::time::Instant;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 const MAX_WAITING: usize = 64;
+/// A large request takes several places, so that one lane cannot hold the memory that all bodies share.
+const BYTES_PER_PLACE: usize = 512 << 10;
 
 static ALL_TENANTS: Semaphore = Semaphore::const_new(24);
 
 pub struct Lane {
-    places: Semaphore,
+    places: Arc<Semaphore>,
     threads: Arc<Semaphore>,
     is_tenant: bool,
 }
 
 pub struct Turn {
-    _permits: (OwnedSemaphorePermit, Option<SemaphorePermit<'static>>),
+    _permits: ([OwnedSemaphorePermit; 2], Option<SemaphorePermit<'static>>),
 }
 
 impl Lane {
@@ -26,14 +28,20 @@ impl Lane {
     pub const WIDE: usize = 16;
 
     pub fn new(threads: usize, is_tenant: bool) -> Arc<Self> {
-        Arc::new(Self { places: Semaphore::new(MAX_WAITING), threads: Semaphore::new(threads).into(), is_tenant })
+        Arc::new(Self {
+            places: Semaphore::new(threads + MAX_WAITING).into(),
+            threads: Semaphore::new(threads).into(),
+            is_tenant,
+        })
     }
 
-    pub async fn enter(&self, deadline: Instant) -> Option<Turn> {
-        let _place = self.places.try_acquire().ok()?;
+    pub async fn enter(&self, bytes: usize, deadline: Instant) -> Option<Turn> {
+        let places = self.places.clone().try_acquire_many_owned((1 + bytes / BYTES_PER_PLACE) as u32).ok()?;
         let turn = async {
             let own = self.threads.clone().acquire_owned().await.ok()?;
-            Some(Turn { _permits: (own, if self.is_tenant { ALL_TENANTS.acquire().await.ok() } else { None }) })
+            Some(Turn {
+                _permits: ([places, own], if self.is_tenant { ALL_TENANTS.acquire().await.ok() } else { None }),
+            })
         };
         tokio::time::timeout_at(deadline.into(), turn).await.ok()?
     }

@@ -35,7 +35,7 @@ pub async fn review(
         return answer;
     }
     let (lane, state) = (question.served.lane.clone(), state.clone());
-    match Box::pin(lane.enter(deadline)).await {
+    match Box::pin(lane.enter(question.body.bytes().len(), deadline)).await {
         Some(turn) => turn.run(move || question.answer(&state, true).unwrap_or(Ok(Vec::new()))).await?,
         None => question.give_up("too many of its requests are waiting"),
     }

@@ -62,13 +62,19 @@ impl ServedGroups {
         });
         let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
         let versions = by_key.entry(key.into()).or_default();
-        if served.as_ref().is_none_or(|served| served.group.load_error().is_none()) {
-            versions.last_whole = served.clone();
-        }
-        versions.latest = versions.last_whole.clone().filter(|whole| whole.generation == generation).or(served);
+        let has_failed = served.as_ref().is_some_and(|served| served.group.load_error().is_some());
+        versions.last_whole.take_if(|_| served.is_none());
+        versions.latest = versions.last_whole.clone().filter(|it| has_failed && it.generation == generation).or(served);
         versions.settled = generation;
         self.listed.send_modify(|_| {});
         versions.latest.clone()
+    }
+
+    /// The latest version has its modules and its grants, and takes the place of the one before.
+    pub fn promote(&self, key: &str) {
+        if let Some(versions) = self.by_key.write().unwrap_or_else(PoisonError::into_inner).get_mut(key) {
+            versions.last_whole = versions.latest.clone();
+        }
     }
 
     fn lane(&self, group: &Group) -> Arc<Lane> {

@@ -13,7 +13,7 @@ use crate::support::api::Api;
 use crate::support::cluster::Cluster;
 use crate::support::groups::{GroupSpoil, activate, alone, labelled};
 use crate::support::http::HttpServer;
-use crate::support::objects::{IDLE, Spoil, deployment, list, pod};
+use crate::support::objects::{IDLE, Spoil, deployment, list, pod, service};
 use crate::support::run::{piped, rules_of};
 use crate::support::terminal::Terminal;
 use crate::support::{Folder, data, eventually, kubectl, safeguards, sh};
@@ -88,7 +88,9 @@ fn the_counts_agree_with_a_tally_of_what_kubectl_gets() {
 
     let stored = kubectl("get deploy,sts,ds,rs,job,cronjob,pods,svc,nodes,sc -A -o json").ok().objects();
     let is_counted = |object: &&Value| {
-        object["metadata"]["ownerReferences"].is_null() && object["metadata"]["namespace"] != "safeguards-system"
+        !["Service", "Node", "StorageClass"].iter().any(|kind| object["kind"] == *kind)
+            && object["metadata"]["ownerReferences"].is_null()
+            && object["metadata"]["namespace"] != "safeguards-system"
     };
     let (mut by_rule, mut by_namespace): (BTreeMap<&str, usize>, BTreeMap<&str, [usize; 2]>) = Default::default();
     for object in stored.iter().filter(is_counted) {
@@ -99,7 +101,7 @@ fn the_counts_agree_with_a_tally_of_what_kubectl_gets() {
         *counts = [counts[0] + 1, counts[1] + usize::from(broken.is_empty())];
         broken.into_iter().for_each(|rule| *by_rule.entry(rule).or_default() += 1);
     }
-    assert!(by_rule.len() == 6 && by_namespace.values().map(|it| it[0]).sum::<usize>() > 60, "{by_rule:?}");
+    assert!(by_rule.len() == 6 && by_namespace.values().map(|it| it[0]).sum::<usize>() > 30, "{by_rule:?}");
     let only = Vec::from_iter(by_rule.keys().copied()).join(",");
     let audited = safeguards(&format!("audit --pss-level Baseline --rule {only} -o json")).exits(1).json();
     let count = |value: &Value| value.as_u64().unwrap() as usize;
@@ -130,8 +132,57 @@ fn the_counts_agree_with_a_tally_of_what_kubectl_gets() {
         in_shop(flags).exits(exit);
     }
     assert_eq!(in_shop("-l app=web -o json").results().len(), 1);
+    in_shop("-l app=typo --fail-under 90").exits(2).says("nothing was judged");
+    safeguards("audit --rule group/wildcard").exits(2).says("without wildcards");
+    shop.apply(&service("web", "web")).ok();
+    in_shop("--rule probes").says("1 of 2 objects");
     in_shop("--rule probes").says(&format!("Deployment {shop}/web in test"));
     need!(Terminal::run("kubectl safeguards audit")).expect("Fix first").expect("compliant: ");
+}
+
+#[test]
+fn no_owner_selector_or_broken_api_hides_a_pod() {
+    let cluster = need!(Cluster::installed());
+    cluster.update("--level Warn --pss-level Baseline");
+    let shop = cluster.namespace("shop");
+    let version = |name: &str| json!([{"name": name, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]);
+    let definition = |kind: &str, name: &str| {
+        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{}s.farm.example", kind.to_lowercase())},
+        "spec": {"group": "farm.example", "scope": "Namespaced", "names": {"kind": kind, "plural": kind.to_lowercase() + "s"}, "versions": version(name)}})
+    };
+    // The group prefers v1, which has no Barn.
+    let definitions = list([definition("Barn", "v1alpha1"), definition("Cow", "v1")]).to_string();
+    piped("kubectl apply -f - && kubectl wait crd --all --for condition=Established", &definitions).ok();
+    let owned = |name: &str, owner: Value| {
+        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": true});
+        shop.apply(&pod(name).image("nginx").with(json!({"metadata": {"ownerReferences": [reference]}}))).ok();
+        shop.get(&format!("pod {name}"))
+    };
+    shop.apply(&json!({"apiVersion": "farm.example/v1alpha1", "kind": "Barn", "metadata": {"name": "barn"}})).ok();
+    owned("executor", owned("driver", shop.get("barn barn")));
+    shop.apply(&deployment("web").replicas(1).with(json!({"metadata": {"labels": {"team": "x"}}}))).ok();
+    shop.await_rollout("deployment/web");
+    shop.kubectl(&format!("debug --profile sysadmin --image {IDLE} $(kubectl get pod -n {shop} -l app=web -o name)"))
+        .ok();
+    let on_barns = json!({"rules": [{"apiGroups": ["farm.example"], "apiVersions": ["*"], "resources": ["barns"], "operations": ["CREATE"]}]});
+    activate(&[&alone("barns", labelled("team")).spec(on_barns)]);
+    let found = |flags: &str, code: i32| -> Value {
+        let results = safeguards(&format!("audit -n {shop} {flags} -o json")).exits(code).results();
+        results.iter().map(|result| json!([result["name"], rules_of(result)])).collect()
+    };
+    let (barn, web) = (json!(["barn", ["group/barns"]]), json!(["web", ["pss-privileged"]]));
+    let all = json!([barn, web, ["driver", ["latest-tag"]], ["executor", ["latest-tag"]]]);
+    assert_eq!(found("", 1), all);
+    assert_eq!(found("-l team=x", 0), json!([web]));
+
+    let unavailable = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.down.example"},
+        "spec": {"group": "down.example", "version": "v1", "service": {"namespace": shop.0, "name": "absent"}, "insecureSkipTLSVerify": true, "groupPriorityMinimum": 1, "versionPriority": 1}});
+    activate(&[&alone("down", labelled("team")).on("down.example", "things")]);
+    piped("kubectl apply -f -", unavailable.to_string()).ok();
+    let partial = safeguards(&format!("audit -n {shop} --request-timeout 2s -o json"));
+    piped("kubectl delete apiservice v1.down.example && kubectl delete -f -", definitions).ok();
+    assert_eq!(partial.exits(2).says("cannot discover down.example").results().len(), 4);
 }
 
 #[test]

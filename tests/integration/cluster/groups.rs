@@ -227,7 +227,7 @@ fn the_registration_and_the_status_follow_the_groups() {
     };
     let settled = version();
     apply(&protecting.clone().spec(json!({"policies": {"it": absent}}))).ok();
-    assert!(await_reason(&protecting, "ModuleNotLoaded").ends_with("The version before this edit stays in force"));
+    assert!(await_reason(&protecting, "ModuleNotLoaded").ends_with("the version before this edit stays in force"));
     shop.try_create(&pod("web")).exits(1).says("team says no");
     shop.try_create(&pod("web").with(json!({"metadata": {"labels": {"team": "a"}}}))).ok();
     assert_eq!(version(), settled);

@@ -50,7 +50,8 @@ fn the_output_that_the_pages_show_is_real() {
         let text = std::fs::read_to_string(&page).unwrap();
         let refresh = |block: &str| {
             let command = block.strip_prefix("console\n$ ").and_then(|rest| rest.lines().next());
-            let Some(command) = command.filter(|line| ["dry-run docs/", "cat docs/", "explain"].iter().any(|part| line.contains(part)))
+            let Some(command) =
+                command.filter(|line| ["dry-run docs/", "cat docs/", "explain"].iter().any(|part| line.contains(part)))
             else {
                 return block.to_owned();
             };

@@ -72,6 +72,15 @@ fn long_lists_are_fixed_like_short_ones() {
     folder.write("list.yaml", format!("x:\n    y: sets the indent\n{}", as_list(BEFORE)));
     folder.safeguards("dry-run list.yaml --fix").ok().says("Fixed");
     assert_eq!(folder.read("list.yaml"), format!("x:\n    y: sets the indent\n{}", as_list(&after())));
+
+    let item = "  {metadata: {name: a}, spec: {containers: [{name: a, image: a}]}},\n";
+    let [short, long] = [2, 40].map(|count| {
+        folder.write("flow.yaml", format!("apiVersion: v1\nkind: PodList\nitems: [\n{}]\n", item.repeat(count)));
+        folder.safeguards("dry-run flow.yaml --fix").says("Fixed");
+        folder.read("flow.yaml")
+    });
+    let fixed_item = short.lines().nth(3).unwrap();
+    assert!(fixed_item.contains("500m") && long.lines().filter(|line| *line == fixed_item).count() == 40, "{long}");
 }
 
 #[test]

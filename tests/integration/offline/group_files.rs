@@ -52,6 +52,14 @@ fn trusted_repos_reads_references_as_a_runtime_does() {
             &format!("nginx:1@{digest}"),
             &format!("images not allowed: nginx:1@{digest}"),
         ),
+        (json!({"registries": {"reject": ["ghcr.io"]}}), "ghcr.io:443/a/b:1", "registries not allowed: ghcr.io"),
+        (json!({"registries": {"reject": ["ghcr.io"]}}), "ghcr.io:0443/a:1", "images not allowed: ghcr.io:0443/a:1"),
+        (
+            json!({"registries": {"reject": ["docker.io"]}}),
+            "registry-1.docker.io/a/b:1",
+            "registries not allowed: docker.io",
+        ),
+        (json!({"registries": {"allow": ["ghcr.io:443"]}}), "ghcr.io/a/b:1", ""),
         (json!({}), "Not An Image", "images not allowed: Not An Image"),
     ] {
         let expected =
@@ -170,6 +178,17 @@ fn a_group_judges_what_the_api_server_would_send_it() {
             true,
         ),
         (condition("object.spec.terminationGracePeriodSeconds + 1 == 2 && oldObject == null"), pod("web"), true),
+        (
+            condition("object.spec.restartPolicy == 'Always' && object.spec.serviceAccountName == 'default'"),
+            deployment("web"),
+            true,
+        ),
+        (
+            condition("object.spec.containers[0].imagePullPolicy == 'Always'"),
+            pod("web").image("nginx").with_container(json!({"imagePullPolicy": null})),
+            true,
+        ),
+        (condition("object.spec.type == 'ClusterIP'").on("", "services"), service("web", "web"), true),
         (condition("object.metadata.?annotations.a.orValue('') == 'b'"), pod("web"), false),
         (
             condition("!request.userInfo.username.startsWith('system:serviceaccount:kube-system:')"),
@@ -187,6 +206,14 @@ fn a_group_judges_what_the_api_server_would_send_it() {
             .exits(2)
             .says("cannot be evaluated");
     }
+    let with_password = pod("web").with_container(json!({"env": [{"name": "A", "value": "hunter2"}]}));
+    judge([condition("object.metadata.labels[object.spec.containers[0].env[0].value] == 'x'"), with_password])
+        .exits(2)
+        .says("[hidden]")
+        .never_says("hunter2");
+    judge([only("scope", json!("Cluster")).for_tenant("shop")])
+        .exits(2)
+        .says("rules[0].scope: a namespaced group cannot");
     judge([condition("object.("), pod("web")]).exits(2).says("spec.matchConditions[0].expression: is not valid CEL");
     let monitored = judge([never().spec(json!({"mode": "monitor"})), pod("web")]).ok().results();
     assert_eq!(
