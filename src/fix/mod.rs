@@ -1,8 +1,8 @@
 //! Mutations as changes to the text of files: `--diff` shows them and `--fix` writes them.
 
 mod diff;
-mod pieces;
 mod save;
+mod splice;
 mod text;
 
 use std::ops::Range;
@@ -48,8 +48,7 @@ pub fn rewrite<'s, 'a>(
     };
     let edits: Vec<Edit> =
         changes.iter().flat_map(|change| change.edits.iter().map(move |edit| from_root(change, edit))).collect();
-    let (expected, operations) = edit::apply(arena, document.root, &edits);
-    let text = text::edit(document, &operations, expected);
+    let text = text::edit(document, edit::apply(arena, document.root, &edits).0);
     match text.as_ref().ok().filter(|_| document.may_be_quoted()) {
         Some(text) => results[changes[0].result].diff = diff::diff_document(document, text),
         None => {

@@ -1,4 +1,4 @@
-//! Edits to an object. One list of them gives the changed tree, its JSON Patch and the changes to a file.
+//! Edits to an object. One list of them gives the changed tree and its JSON Patch.
 
 use bumpalo::Bump;
 use serde::ser::{Serialize, SerializeMap, Serializer};

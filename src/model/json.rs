@@ -85,7 +85,7 @@ pub struct NodeSeed<'r, 'a> {
 
 impl<'a> NodeSeed<'_, 'a> {
     fn node<E>(&self, value: Value<'a>) -> Result<Node<'a>, E> {
-        Ok(Node { value, offset: self.offset.unwrap_or_default() })
+        Ok(Node { value, offset: self.offset.unwrap_or_default(), end: 0 })
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Node<'a> {
     pub value: Value<'a>,
     /// Where the value starts in its source text, in bytes.
     pub offset: u32,
+    /// Where it ends, if it was read as YAML.
+    pub end: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,7 +55,7 @@ impl Value<'_> {
 
 impl<'a> From<Value<'a>> for Node<'a> {
     fn from(value: Value<'a>) -> Self {
-        Self { value, offset: 0 }
+        Self { value, offset: 0, end: 0 }
     }
 }
 

@@ -37,6 +37,7 @@ pub fn parse<'a>(arena: &'a Bump, text: &'a str, base: usize) -> Result<Tree<'a>
         parser: Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }),
         builder: TreeBuilder::new(arena),
         base,
+        end: 0,
         anchors: Vec::new(),
         repeated_keys: Vec::new(),
         size: 0,
@@ -58,6 +59,11 @@ pub fn parse<'a>(arena: &'a Bump, text: &'a str, base: usize) -> Result<Tree<'a>
 
 pub fn to_string(value: &impl serde::Serialize) -> anyhow::Result<String> {
     Layout { indent: 2, indents_lists: false }.write(value)
+}
+
+/// On one line, for a place between brackets.
+pub fn to_flow(value: Node) -> Option<String> {
+    Some(to_string(&serde_saphyr::FlowSeq([value])).ok()?.trim_end().strip_prefix('[')?.strip_suffix(']')?.into())
 }
 
 /// How a document nests its blocks.
@@ -128,6 +134,8 @@ struct Loader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     builder: TreeBuilder<'a>,
     base: usize,
+    /// Of the latest event that has text. The end of a block and a value that is left out have none.
+    end: u32,
     anchors: Vec<Option<Anchor<'a>>>,
     repeated_keys: Vec<Entry<'a>>,
     /// Roughly the bytes of JSON so far. Aliases share their nodes, but whoever walks the tree pays in full.
@@ -144,7 +152,13 @@ impl<'a> Loader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, u32), SyntaxError> {
         let offset = |span: &Span| (self.base + span.start.byte_offset().unwrap_or_default()) as u32;
         match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, offset(&span))),
+            Some(Ok((event, span))) => {
+                let [start, end] = [span.start, span.end].map(|marker| marker.byte_offset().unwrap_or_default());
+                if start < end {
+                    self.end = (self.base + end) as u32;
+                }
+                Ok((event, (self.base + start) as u32))
+            }
             Some(Err(broken)) if *broken.kind() == ErrorKind::RecursionLimitExceeded => {
                 Err(too_deep(offset(&Span::empty(*broken.marker()))))
             }
@@ -167,7 +181,7 @@ impl<'a> Loader<'a> {
             Event::Alias(anchor) => (self.alias(anchor, offset, depth)?, 0),
             _ => return Err(error(offset, "invalid YAML: a value is missing")),
         };
-        let node = Node { value, offset };
+        let node = Node { value, offset, end: self.end };
         if anchor != 0 {
             self.anchors.resize(self.anchors.len().max(anchor + 1), None);
             let (size, height) = (self.size - size_before, self.deepest.saturating_sub(depth));

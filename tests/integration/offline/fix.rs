@@ -84,6 +84,55 @@ fn long_lists_are_fixed_like_short_ones() {
 }
 
 #[test]
+fn each_way_to_write_a_value_is_fixed_in_its_own_style() {
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: a\n    image: a:1\n";
+    let amounts = "\n        cpu: 500m\n        memory: 2048Mi";
+    let added = &format!("\n      requests:{amounts}\n      limits:{amounts}\n");
+    let node = "apiVersion: v1\nkind: Node\nmetadata: {name: a}\nspec:\n  taints:";
+    let (reserved, own) =
+        ("key: CriticalAddonsOnly\n    effect: NoSchedule", "key: own # mine\n    effect: NoSchedule");
+    let script = "    args:\n    - |\n      echo\n      # part of it\n";
+    for (head, before, after) in [
+        (pod, "    resources: {} # none\n".into(), format!("    resources: # none{added}")),
+        (pod, "    resources:\n  hostname: a\n".into(), format!("    resources:{added}  hostname: a\n")),
+        (pod, "    resources: ~\n".into(), format!("    resources:{added}")),
+        (pod, "    env:\n  hostname: a\n".into(), format!("    env:\n    resources:{added}  hostname: a\n")),
+        (pod, format!("{script}\n  hostname: é\n"), format!("{script}    resources:{added}\n  hostname: é\n")),
+        (
+            pod,
+            "    args: &x [\n      é,\n    ]\n    command: *x # same\n".into(),
+            format!("    args: &x [\n      é,\n    ]\n    command: *x # same\n    resources:{added}"),
+        ),
+        (
+            pod,
+            "    resources: &r {requests: {cpu: 1, memory: , }}\n".into(),
+            "    resources: &r {requests: {cpu: 1, memory: 2048Mi , }, limits: {memory: 2048Mi}}\n".into(),
+        ),
+        (
+            node,
+            format!("\n  - {reserved}\n  # Stays.\n  - {own}\n  - {reserved}\n"),
+            format!("\n  # Stays.\n  - {own}\n"),
+        ),
+        (
+            pod,
+            "    resources:\n      requests:\n        cpu: |-\n          5m\n        memory: 1Gi\n".into(),
+            "    resources:\n      requests:\n        cpu: 100m\n        memory: 1Gi\n".into(),
+        ),
+        (
+            node,
+            " [{key: CriticalAddonsOnly}, {key: own}, {key: CriticalAddonsOnly}]\n".into(),
+            " [{key: own}]\n".into(),
+        ),
+        (node, format!("\n  - {reserved}\n  podCIDR: a\n"), " []\n  podCIDR: a\n".into()),
+    ] {
+        let folder = Folder::new();
+        folder.write("a.yaml", format!("{head}{before}"));
+        folder.safeguards("dry-run a.yaml --fix").says("Fixed");
+        assert_eq!(folder.read("a.yaml"), format!("{head}{after}"));
+    }
+}
+
+#[test]
 fn json_stays_json_and_lists_are_fixed_in_place() {
     let (folder, bare) = (Folder::new(), pod("a").bare());
     let items = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [pod("b"), bare]});
