@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from measure import NATIVE_GROUP, POLICY, table
-from serving import OURS, optimised, peak_mebibytes, serving, to_wasm, varied
+from serving import OURS, Review, optimised, peak_mebibytes, serving, to_wasm, varied
 
 ROUNDS = 3
 
@@ -41,12 +41,23 @@ def safeguards(work: Path) -> list[list[str]]:
             rates("`/mutate` with a patch, against OPA validating", mutate_rate, their_rate),
             ["p99 latency, one connection", f"{p99:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / p99:.1f}"],
             ["Peak memory", f"{memory:.0f} MiB", f"{their_memory:.0f} MiB", f"{their_memory / memory:.1f}"],
-            rates("`/validate` over HTTP/2, one review", us.load_http2("/validate", reviews[0]), opa.load_http2("/", reviews[0])),
+            rates("`/validate` over HTTP/2, which OPA does not offer, with one review", us.load_http2("/validate", reviews[0]), their_rate),
         ]
 
 
+def spoil_some(request: Review) -> None:
+    """So that each member runs, and rejects, for a share of the reviews."""
+    number, container = int(request["uid"][:8]), request["object"]["spec"]["template"]["spec"]["containers"][0]
+    if number % 7 == 0:
+        container["securityContext"] = {"privileged": True}
+    if number % 2 == 0:
+        request["object"]["metadata"]["labels"] = {}
+    if number % 3 == 0:
+        container["image"] = "nginx:latest"
+
+
 def groups(work: Path) -> list[list[str]]:
-    reviews, logic = varied(work), Path(__file__).with_name("group.rego")
+    reviews, logic = varied(work, spoil_some), Path(__file__).with_name("group.rego")
     rego = {"policies": {"rego": {"module": f"file://{to_wasm(logic, work)}"}}, "expression": "rego()", "message": "no"}
     (work / "policies.yml").write_text(json.dumps({"native": NATIVE_GROUP, "rego": rego}))
     with serving(optimised(logic, work), work) as opa, serving(f"{OURS} --policies {work}/policies.yml", work) as us:

@@ -83,7 +83,9 @@ impl Browser {
 
     /// Script errors, and whatever the page's security policy refused.
     pub fn complaints(&self) -> Value {
-        self.send("se/log", json!({"type": "browser"}))
+        // The browser's own start page logs too.
+        let is_ours = |entry: &&Value| !entry["message"].as_str().unwrap().starts_with("chrome");
+        self.send("se/log", json!({"type": "browser"})).as_array().unwrap().iter().filter(is_ours).cloned().collect()
     }
 }
 
