@@ -142,16 +142,18 @@ def background_audit(work: Path) -> None:
                 os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
     address = run("kubectl get pods -n safeguards-system -o jsonpath={.items[0].status.podIP}")
     status = lambda: json.loads(run("kubectl get deploymentsafeguards default -o json"))["status"].get("audit")
-    p99 = lambda: wrk(f"https://{address}:10250/validate", varied(work), work, 1)["p99"]
-    idle, memory = statistics.median(p99() for _ in range(3)), peak_mebibytes(replica)
+    reviews = varied(work)
+    p99 = lambda: wrk(f"https://{address}:10250/validate", reviews, work, 1, seconds=1)["p99"]
+    idle, memory = [p99() for _ in range(15)], peak_mebibytes(replica)
     run("kubectl-safeguards update --audit-interval 1h")
     time.sleep(2)
     during: list[float] = []
     while not status():
         during.append(p99())
     assert status()["judged"] >= 20_000 and during
-    rows = [["Without an audit", f"{idle:,.0f} µs", f"{memory:.0f} MiB"], ["During one, in its worst five seconds", f"{max(during):,.0f} µs", f"{peak_mebibytes(replica):.0f} MiB"]]
-    table(["A replica, with 20,000 objects stored", "p99 latency", "Peak memory"], rows)
+    row = lambda name, values, peak: [name, f"{statistics.median(values):,.0f} µs", f"{max(values):,.0f} µs", f"{peak:.0f} MiB"]
+    rows = [row("Without an audit", idle, memory), row("During one", during, peak_mebibytes(replica))]
+    table(["A replica, with 20,000 objects stored", "p99 of the median second", "Of the worst", "Peak memory"], rows)
 
 
 def main(work: Path) -> None:

@@ -82,7 +82,7 @@ def main(work: Path) -> None:
 
     def checked(arguments: list[str], prepare: str = "true") -> Cost:
         assert not json.loads(output([*dry_run, *arguments]))["errors"]
-        return cost([*dry_run, *arguments], 5, prepare)
+        return cost([*dry_run, *arguments], 9, prepare)
 
     def of_text(text: str, *flags: str) -> Cost:
         for name in (path, work / "original"):

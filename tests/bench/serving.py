@@ -17,7 +17,7 @@ from measure import RULES, output
 
 Review = dict[str, Any]
 
-SECONDS = 5
+SECONDS = 3
 SERVER_CORE, CLIENT_CORE = (str(core) for core in sorted(os.sched_getaffinity(0))[:2])
 OURS = "kubectl-safeguards serve --listen {address} --tls-cert {certificate} --tls-key {key} " + " ".join(RULES)
 OPA = "opa run --server --disable-telemetry --log-level error --addr {address} --tls-cert-file {certificate} --tls-private-key-file {key}"

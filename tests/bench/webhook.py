@@ -9,7 +9,7 @@ from pathlib import Path
 from measure import NATIVE_GROUP, POLICY, table
 from serving import OURS, Review, optimised, peak_mebibytes, serving, to_wasm, varied
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def medians(*measures: Callable[[], float]) -> list[float]:
@@ -28,18 +28,20 @@ def safeguards(work: Path) -> list[list[str]]:
             counts = [answer.get("status", {}).get("message", "").count(word) for answer, word in [(ours, "[pss-seccomp]"), (theirs, "seccomp")]]
             assert ours["allowed"] == theirs["allowed"] and counts[0] == counts[1], review
         patched = [review for review, answer in zip(reviews, us.ask("/mutate", reviews)) if "patch" in answer]
-        their_rate, rate, mutate_rate, their_p99, p99 = medians(
+        their_rate, rate, mutate_rate, their_p99, p99, floor = medians(
             lambda: opa.load("/", reviews)["rate"],
             lambda: us.load("/validate", reviews)["rate"],
             lambda: us.load("/mutate", patched)["rate"],
             lambda: opa.load("/", reviews, 1)["p99"],
             lambda: us.load("/validate", reviews, 1)["p99"],
+            lambda: us.load("/healthz", reviews, 1)["p99"],
         )
         memory, their_memory = peak_mebibytes(us.process.pid), peak_mebibytes(opa.process.pid)
         return [
             rates("`/validate`, 32 connections", rate, their_rate),
             rates("`/mutate` with a patch, against OPA validating", mutate_rate, their_rate),
             ["p99 latency, one connection", f"{p99:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / p99:.1f}"],
+            ["The same for a constant answer, as the limit", f"{floor:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / floor:.1f}"],
             ["Peak memory", f"{memory:.0f} MiB", f"{their_memory:.0f} MiB", f"{their_memory / memory:.1f}"],
             rates("`/validate` over HTTP/2, which OPA does not offer, with one review", us.load_http2("/validate", reviews[0]), their_rate),
         ]

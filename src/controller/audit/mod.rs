@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use self::lease::{Lease, Turn};
 use crate::cluster::{ApiError, Cluster, ConnectionOptions, PolicyReports, Settings};
 use crate::config::Policy;
-use crate::host::{Modules, run_apart};
+use crate::host::{BACKGROUND, Modules};
 use crate::report::Report;
 use crate::scan::Selector;
 use crate::scan::audit::ClusterAudit;
@@ -91,19 +91,24 @@ struct Pass {
 }
 
 impl Pass {
-    /// On threads of low priority, with a connection of its own, so that reading a large cluster delays no review.
+    /// On threads of its own, with a connection of its own, so that reading a large cluster delays no review.
     async fn run_apart(self) -> anyhow::Result<()> {
-        let (_is_wanted, abandoned) = oneshot::channel::<()>();
-        let work = move || {
-            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-            runtime.block_on(async {
+        let (mut sender, outcome) = oneshot::channel::<anyhow::Result<()>>();
+        // Reviews share these threads, which would inherit the priority of whoever starts them.
+        std::sync::LazyLock::force(&BACKGROUND);
+        std::thread::Builder::new().spawn(move || {
+            use_idle_time();
+            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+            let pass = async {
                 tokio::select! {
-                    outcome = self.run() => outcome,
-                    _ = abandoned => Ok(()),
+                    finished = self.run() => finished,
+                    () = sender.closed() => Ok(()),
                 }
-            })
-        };
-        run_apart(work).await?
+            };
+            let finished = runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(pass));
+            _ = sender.send(finished);
+        })?;
+        outcome.await?
     }
 
     async fn run(&self) -> anyhow::Result<()> {
@@ -130,6 +135,20 @@ impl Pass {
         let (objects, errors, seconds) = (report.results.len(), report.errors.len(), started.elapsed().as_secs_f32());
         tracing::info!(objects, errors, reports_written = written, seconds, "audited");
         Ok(())
+    }
+}
+
+/// A thread that is merely nice finishes its time slice first, and a review would wait a millisecond for it.
+fn use_idle_time() {
+    #[cfg(target_os = "linux")]
+    {
+        use thread_priority::{NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
+        let idle = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
+        _ = thread_priority::set_thread_priority_and_policy(
+            thread_priority::thread_native_id(),
+            ThreadPriority::Min,
+            idle,
+        );
     }
 }
 

@@ -181,6 +181,7 @@ fn real_modules_of_each_mode_are_pulled_once_and_run() {
     shop.try_create(&pod("fine")).exits(1).says("it may not read v1 Service").never_says(r#"["web"]"#);
     apply(&reading("config-map", "ConfigMap")).ok();
     assert!(await_reason(&reading("", ""), "MissingGrant").contains("the webhook may not list v1 ConfigMap"));
+    shop.try_create(&pod("fine")).exits(1).says("it may not read v1 Service");
     kubectl("apply -f docs/examples/groups/grant.yaml").ok();
     await_reason(&reading("", ""), "Active");
     shop.try_create(&pod("fine")).exits(1).says(r#"(it: {"a": "b"})"#);
@@ -203,6 +204,10 @@ fn the_registration_and_the_status_follow_the_groups() {
     assert!(await_reason(&alone("absent", json!({})), "ModuleNotLoaded").ends_with("The group is not in force"));
     assert_eq!(entry_names(), "clusterwide-team.kubewarden.admission");
     shop.try_create(&pod("web")).silent();
+    piped("kubectl-safeguards dry-run - --from-cluster", pod("web").to_string())
+        .ok()
+        .says("bad is left out")
+        .says("absent is left out");
     eventually("the log line", || {
         ours().kubectl("logs --selector app.kubernetes.io/name --tail 50").out.contains("would be denied")
     });
