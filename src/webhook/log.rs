@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tracing::Level;
 
-/// Short, because a review that arrives during a write waits for it where there is one core.
-const GATHER: Duration = Duration::from_millis(2);
+/// Long, because a write can hold the core for a millisecond, and fewer than 1% of reviews should meet one.
+const GATHER: Duration = Duration::from_millis(100);
 /// Past this, lines are dropped.
 const MAX_PENDING: usize = 4 << 20;
 

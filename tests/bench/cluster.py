@@ -136,15 +136,18 @@ def background_audit(work: Path) -> None:
     [replica] = processes("^/kubectl-safeguards serve")
     for process, core in [(replica, SERVER_CORE), *((it, CLIENT_CORE) for it in processes("^(kube-apiserver|etcd|kubelet|kube-proxy) "))]:
         run(f"taskset --all-tasks --pid --cpu-list {core} {process}")
-        if core == CLIENT_CORE:
-            # Otherwise this would measure how long wrk waits for the API server's threads.
-            for thread in os.listdir(f"/proc/{process}/task"):
-                os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
+    # wrk inherits this. Otherwise it would measure how long it waits for the API server's threads.
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     address = run("kubectl get pods -n safeguards-system -o jsonpath={.items[0].status.podIP}")
     status = lambda: json.loads(run("kubectl get deploymentsafeguards default -o json"))["status"].get("audit")
     reviews = varied(work)
     p99 = lambda: wrk(f"https://{address}:10250/validate", reviews, work, 1, seconds=1)["p99"]
     idle, memory = [p99() for _ in range(15)], peak_mebibytes(replica)
+    control: list[float] = []
+    reader = ["chrt", "--idle", "0", "taskset", "-c", CLIENT_CORE, *AUDIT]
+    while len(control) < 5:
+        with subprocess.Popen(reader, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            control.append(p99())
     run("kubectl-safeguards update --audit-interval 1h")
     time.sleep(2)
     during: list[float] = []
@@ -152,7 +155,7 @@ def background_audit(work: Path) -> None:
         during.append(p99())
     assert status()["judged"] >= 20_000 and during
     row = lambda name, values, peak: [name, f"{statistics.median(values):,.0f} µs", f"{max(values):,.0f} µs", f"{peak:.0f} MiB"]
-    rows = [row("Without an audit", idle, memory), row("During one", during, peak_mebibytes(replica))]
+    rows = [row("Without an audit", idle, memory), row("While another process lists the objects", control, memory), row("During one", during, peak_mebibytes(replica))]
     table(["A replica, with 20,000 objects stored", "p99 of the median second", "Of the worst", "Peak memory"], rows)
 
 
