@@ -8,6 +8,8 @@ use tracing::Level;
 
 /// Long, because a write can hold the core for a millisecond, and fewer than 1% of reviews should meet one.
 const GATHER: Duration = Duration::from_millis(100);
+/// Under load this ends the gathering early, to keep the buffers small.
+const BATCH: usize = 384 << 10;
 /// Past this, lines are dropped.
 const MAX_PENDING: usize = 4 << 20;
 
@@ -19,7 +21,7 @@ struct Buffer;
 impl Write for Buffer {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
-        if pending.is_empty() {
+        if pending.is_empty() || (pending.len() < BATCH && pending.len() + line.len() >= BATCH) {
             HAS_LINES.notify_one();
         }
         if pending.len() < MAX_PENDING {
@@ -42,10 +44,10 @@ pub fn start(level: Level) {
     std::thread::spawn(|| {
         let mut spare = Vec::new();
         loop {
-            drop(
-                HAS_LINES.wait_while(PENDING.lock().unwrap_or_else(PoisonError::into_inner), |lines| lines.is_empty()),
-            );
-            std::thread::sleep(GATHER);
+            let pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
+            let pending =
+                HAS_LINES.wait_while(pending, |lines| lines.is_empty()).unwrap_or_else(PoisonError::into_inner);
+            drop(HAS_LINES.wait_timeout_while(pending, GATHER, |lines| lines.len() < BATCH));
             flush_with(&mut spare);
         }
     });
