@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use bumpalo::Bump;
 use kubectl_safeguards::config::{Policy, PssLevel, Sender, Spec};
 use kubectl_safeguards::engine::{self, Context, Request};
+use kubectl_safeguards::host::Modules;
 use kubectl_safeguards::model::facts::Facts;
 use kubectl_safeguards::model::image::ImageRef;
 use kubectl_safeguards::model::object::Object;
@@ -13,7 +14,9 @@ use kubectl_safeguards::model::quantity::Quantity;
 use kubectl_safeguards::report::{Format, TextOptions};
 use kubectl_safeguards::scan::StoredObjects;
 use kubectl_safeguards::scan::files::FileScan;
+use kubectl_safeguards::scan::groups::{Groups, Purpose, Setting};
 use kubectl_safeguards::source::{Provenance, Source, parse_all};
+use kubectl_safeguards::wasm::Limits;
 use kubectl_safeguards::webhook::review::Review;
 
 static READER: LazyLock<String> = LazyLock::new(|| std::env::var("READER").unwrap());
@@ -32,16 +35,27 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match READER.as_str() {
 
 fn manifest(bytes: &[u8]) {
     let (sources, mut arenas) = ([Source::decode("input".into(), bytes, Provenance::Stdin)], Vec::new());
-    let stored = StoredObjects::default();
+    let (stored, modules) = (StoredObjects::default(), &Modules::new(Limits { memory: 0 }, None).into());
+    // No group is gathered from the input, since one could name a registry.
+    let setting =
+        Setting { policy: &POLICY, cluster: None, modules, has_files: true, purpose: Purpose::Check, only: &[] };
     let scan = FileScan {
         policy: &POLICY,
         default_namespace: "a",
         stored: &stored,
+        groups: &Groups::new(setting),
         wants_manifests: true,
         wants_rewrites: true,
     };
     let (report, _) = scan.run(parse_all(&sources, &mut arenas, &|_| {}), Facts::default());
-    let options = TextOptions { colour: false, width: 80, verbose: false, quiet: false };
+    let options = TextOptions {
+        colour: false,
+        width: 80,
+        verbose: false,
+        quiet: false,
+        is_terminal: false,
+        lists_findings: true,
+    };
     report.write(Format::Text, options, &mut std::io::sink()).unwrap();
 }
 
