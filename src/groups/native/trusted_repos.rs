@@ -61,8 +61,10 @@ struct TrustedRepos {
 pub fn new(settings: &Fields) -> Made {
     let Settings { registries, tags, images } = super::read(settings)?;
     let tag = |entry: &str| (is_glob(entry) || ImageRef::parse(&format!("a:{entry}")).is_some()).then(|| entry.into());
-    let image = |entry: &str| {
-        if is_glob(entry) { Some(entry.into()) } else { ImageRef::parse(entry).map(|it| it.canonical().in_full()) }
+    let image = |entry: &str| match entry.split_once('/') {
+        _ if !is_glob(entry) => ImageRef::parse(entry).map(|it| it.canonical().in_full()),
+        Some((registry, rest)) => Some([canonical_registry(registry), "/", rest].concat()),
+        None => Some(entry.into()),
     };
     Ok(Box::new(TrustedRepos {
         registries: Filter::new("registries", registries, |entry| {

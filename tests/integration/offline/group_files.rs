@@ -60,6 +60,8 @@ fn trusted_repos_reads_references_as_a_runtime_does() {
             "registries not allowed: docker.io",
         ),
         (json!({"registries": {"allow": ["ghcr.io:443"]}}), "ghcr.io/a/b:1", ""),
+        (json!({"images": {"reject": ["reg.io:443/*"]}}), "reg.io:443/a:1", "images not allowed: reg.io:443/a:1"),
+        (json!({"images": {"allow": ["reg.io:443/*"]}}), "reg.io:443/a:1", ""),
         (json!({}), "Not An Image", "images not allowed: Not An Image"),
     ] {
         let expected =
