@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ConfigError;
-use crate::model::image::ImageRef;
+use crate::model::image::{ImageRef, canonical_registry};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -24,9 +24,8 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// With `index.docker.io` and upper case spelled as [`ImageRef::name`] does.
     pub fn is_for(&self, host: &str) -> bool {
-        ImageRef::split(&format!("{}/a", self.host)).registry.eq_ignore_ascii_case(host)
+        canonical_registry(&self.host).eq_ignore_ascii_case(canonical_registry(host))
     }
 
     pub(super) fn check(&self) -> Result<(), ConfigError> {

@@ -13,7 +13,7 @@ use super::Pace;
 use crate::cluster::{ApiError, Cluster, Tolerate, text, types};
 use crate::config::{self, ImagePatterns, Policy, Registry};
 use crate::groups::Caller;
-use crate::model::image::ImageRef;
+use crate::model::image::{ImageRef, canonical_registry};
 use crate::registry::{Credentials, Repository, http};
 
 pub const LOOKUP_TIME: Duration = Duration::from_secs(15);
@@ -72,8 +72,9 @@ impl Registries {
         let host = Repository::host_of(image, &registry).to_owned();
         let credentials = match self.pull_secret(&registry.secret).await? {
             Some(secret) => {
-                let found =
-                    [&host, image.registry].into_iter().find_map(|host| Credentials::from_secret(&secret, host));
+                let found = [&host, image.registry, &registry.host]
+                    .into_iter()
+                    .find_map(|host| Credentials::from_secret(&secret, host));
                 Some(found.with_context(|| format!("the Secret {} has no credentials for {host}", registry.secret))?)
             }
             // A credential helper is a program, which may take its time.
@@ -94,7 +95,7 @@ impl Registries {
     fn turns_of(&self, host: &str) -> Arc<Semaphore> {
         let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
         turns.retain(|_, turns| Arc::strong_count(turns) > 1);
-        turns.entry(host.to_ascii_lowercase()).or_insert_with(|| Semaphore::new(AT_ONCE_PER_HOST).into()).clone()
+        turns.entry(host.into()).or_insert_with(|| Semaphore::new(AT_ONCE_PER_HOST).into()).clone()
     }
 
     /// Bounds `work` in time, and words its failure.
@@ -105,10 +106,11 @@ impl Registries {
         work: impl Future<Output = anyhow::Result<T>>,
     ) -> Result<T, String> {
         let unreachable = || self.unreachable.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(reason) = unreachable().get(image.registry) {
+        let host = canonical_registry(image.registry).to_ascii_lowercase();
+        if let Some(reason) = unreachable().get(&host) {
             return Err(reason.clone());
         }
-        let turns = self.turns_of(image.registry);
+        let turns = self.turns_of(&host);
         let in_turn = async {
             let _turns = (turns.acquire().await?, AT_ONCE.acquire().await?);
             work.await
@@ -120,7 +122,7 @@ impl Registries {
             Err(_) => format!("no answer within {time:?}"),
         };
         let reason = format!("cannot reach {}: {cause}", image.registry);
-        unreachable().extend((self.pace == Pace::Batch).then(|| (image.registry.into(), reason.clone())));
+        unreachable().extend((self.pace == Pace::Batch).then(|| (host, reason.clone())));
         Err(reason)
     }
 }

@@ -42,6 +42,11 @@ impl<'a> ImageRef<'a> {
         Self { registry: canonical_registry(self.registry), ..self }
     }
 
+    /// The tag that a runtime pulls.
+    pub fn implied_tag(&self) -> Option<&'a str> {
+        self.tag.or(self.digest.is_none().then_some("latest"))
+    }
+
     /// Registry and repository in full: `nginx` is `docker.io/library/nginx`.
     pub fn name(&self) -> String {
         let registry = self.registry.to_ascii_lowercase();
@@ -56,6 +61,15 @@ impl<'a> ImageRef<'a> {
         text.extend(self.digest.into_iter().flat_map(|digest| ["@", digest]));
         text
     }
+
+    /// The names that pull this same image: with and without what may be left out, and with the canonical registry.
+    pub fn spellings(self) -> Vec<String> {
+        let in_full = [self.tag, self.implied_tag()].map(|tag| Self { tag, ..self.canonical() }.in_full());
+        let shortenings = [("docker.io/", ""), ("docker.io/library/", ""), ("docker.io/library/", "docker.io/")];
+        let shortened =
+            |full: &String| shortenings.map(|(long, short)| Some([short, full.strip_prefix(long)?].concat()));
+        in_full.iter().flat_map(shortened).flatten().chain(in_full.clone()).collect()
+    }
 }
 
 pub fn canonical_registry(registry: &str) -> &str {
@@ -64,6 +78,12 @@ pub fn canonical_registry(registry: &str) -> &str {
         .iter()
         .any(|it| it.eq_ignore_ascii_case(host));
     if is_hub { DOCKER_HUB } else { host }
+}
+
+/// A glob over whole references, with its registry as [`ImageRef::canonical`] and [`ImageRef::name`] spell it.
+pub fn canonical_glob(glob: &str) -> String {
+    let Some((registry, rest)) = glob.split_once('/') else { return glob.into() };
+    [&canonical_registry(registry).to_ascii_lowercase(), "/", rest].concat()
 }
 
 fn names_a_registry(first_component: &str) -> bool {

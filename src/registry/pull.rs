@@ -61,7 +61,7 @@ impl Repository {
     }
 
     pub fn new(image: ImageRef, registry: &Registry, client: Client, credentials: Option<Credentials>) -> Self {
-        let (name, host) = (image.name(), Self::host_of(image, registry));
+        let (name, host) = (image.canonical().name(), Self::host_of(image, registry));
         let paths = [&registry.mirror, &name].map(|text| Some(text.split_once('/')?.1));
         Self {
             client,

@@ -7,7 +7,7 @@ use super::{Made, Native, invalid};
 use crate::config::Fields;
 use crate::groups::signature::{Requirement, Signers, Unverified, verify_images};
 use crate::groups::{Caller, Input, Outcome};
-use crate::model::image::ImageRef;
+use crate::model::image::{ImageRef, canonical_glob};
 use crate::model::pod::Member as Container;
 
 #[derive(Deserialize)]
@@ -19,7 +19,8 @@ struct Settings {
 }
 
 struct VerifySignatures {
-    entries: Vec<(WildMatch, Requirement)>,
+    /// Each glob as it is written, and with its registry in the canonical spelling.
+    entries: Vec<([WildMatch; 2], Requirement)>,
     pins_digests: bool,
 }
 
@@ -37,17 +38,20 @@ pub fn new(settings: &Fields) -> Made {
         let requirement = serde_path_to_error::deserialize::<_, Signers>(entry)
             .map_err(crate::config::ConfigError::from_serde)
             .and_then(Requirement::new);
-        entries.push((WildMatch::new(image), requirement.map_err(|error| error.under(&field).under("settings"))?));
+        let globs = [image, &canonical_glob(image)].map(WildMatch::new);
+        entries.push((globs, requirement.map_err(|error| error.under(&field).under("settings"))?));
     }
     Ok(Box::new(VerifySignatures { entries, pins_digests: modify_images_with_digest.unwrap_or(true) }))
 }
 
 impl VerifySignatures {
-    /// A glob is also tried on the full name, or `index.docker.io/a/b` would slip past `docker.io/a/*`.
+    /// A glob is tried on every spelling, or `index.docker.io/a/b` would slip past `docker.io/a/*`.
     fn requirements(&self, image: &str) -> Vec<&Requirement> {
-        let in_full = ImageRef::parse(image).map(|parsed| parsed.canonical().in_full());
-        let applies = |glob: &WildMatch| in_full.as_ref().is_none_or(|full| glob.matches(image) || glob.matches(full));
-        self.entries.iter().filter(|(glob, _)| applies(glob)).map(|(_, requirement)| requirement).collect()
+        let spellings = ImageRef::parse(image).map(ImageRef::spellings);
+        let applies = |glob: &WildMatch| {
+            glob.matches(image) || spellings.as_ref().is_none_or(|all| all.iter().any(|it| glob.matches(it)))
+        };
+        self.entries.iter().filter(|(globs, _)| globs.iter().any(applies)).map(|(_, requirement)| requirement).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::{Made, Native, invalid};
 use crate::config::{ConfigError, Fields, is_glob};
 use crate::groups::{Caller, Input, Outcome};
-use crate::model::image::{ImageRef, canonical_registry};
+use crate::model::image::{ImageRef, canonical_glob, canonical_registry};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -61,10 +61,9 @@ struct TrustedRepos {
 pub fn new(settings: &Fields) -> Made {
     let Settings { registries, tags, images } = super::read(settings)?;
     let tag = |entry: &str| (is_glob(entry) || ImageRef::parse(&format!("a:{entry}")).is_some()).then(|| entry.into());
-    let image = |entry: &str| match entry.split_once('/') {
-        _ if !is_glob(entry) => ImageRef::parse(entry).map(|it| it.canonical().in_full()),
-        Some((registry, rest)) => Some([canonical_registry(registry), "/", rest].concat()),
-        None => Some(entry.into()),
+    let image = |entry: &str| match is_glob(entry) {
+        true => Some(canonical_glob(entry)),
+        false => ImageRef::parse(entry).map(|it| it.canonical().in_full()),
     };
     Ok(Box::new(TrustedRepos {
         registries: Filter::new("registries", registries, |entry| {
@@ -102,7 +101,7 @@ impl Native for TrustedRepos {
         for container in input.pod()?.iter().flat_map(|pod| pod.containers()) {
             caller.check_time()?;
             if let Some(image) = ImageRef::parse(container.image).map(ImageRef::canonical) {
-                let tag = image.tag.or(image.digest.is_none().then_some("latest"));
+                let tag = image.implied_tag();
                 let is_foreign = self.registries.refuses(&[&image.registry.to_ascii_lowercase()]);
                 registries.extend(is_foreign.then_some(image.registry));
                 tags.extend(tag.filter(|tag| self.tags.refuses(&[tag])));

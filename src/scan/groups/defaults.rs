@@ -38,7 +38,7 @@ fn fill_pod(spec: &mut Value, is_pod: bool) {
     for list in ["initContainers", "containers"] {
         each(spec, list, |container| {
             let image = ImageRef::split(container["image"].as_str().unwrap_or_default());
-            let is_latest = image.tag.map_or(image.digest.is_none(), |tag| tag == "latest");
+            let is_latest = image.implied_tag() == Some("latest");
             set(
                 container,
                 json!({"imagePullPolicy": if is_latest { "Always" } else { "IfNotPresent" }, "resources": {}}),

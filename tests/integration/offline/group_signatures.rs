@@ -97,6 +97,36 @@ fn a_private_registry_takes_the_docker_config_and_a_ca() {
     run(mirrored.with(json!({"ca": null}))).exits(2).never_says("hunter2");
 }
 
+#[test]
+fn no_spelling_of_an_image_escapes_its_glob_or_its_mirror() {
+    let registry = need!(Registry::start("127.0.0.1"));
+    let key = registry.key("alice");
+    ["team/app", "library/app"].iter().for_each(|name| _ = registry.push_image(name));
+    let mirrors = ["shop.example", "index.docker.io"].map(|host| json!({"host": host, "mirror": registry.host}));
+    let spec = json!({"level": "Warn", "registries": mirrors});
+    let configuration =
+        json!({"apiVersion": "kubectl-safeguards.dev/v1", "kind": "DeploymentSafeguards", "spec": spec});
+    let flags = format!("--config {}", registry.folder.write("c.json", configuration.to_string()));
+    let judge = |glob: &str, image: &str| {
+        let settings = json!({"signatures": [{"image": glob, "pubKeys": [key]}]});
+        judge(&alone("signed", native("verify-image-signatures", settings)), image, &flags)
+    };
+    for (glob, image) in [
+        ("shop.example/*", "shop.example:443/team/app"),
+        ("shop.example:443/*", "shop.example/team/app"),
+        ("Shop.Example/*", "shop.example/team/app"),
+        ("shop.example/team/app:*", "shop.example/team/app"),
+        ("index.docker.io/team/*", "team/app"),
+        ("team/*", "registry-1.docker.io/team/app"),
+        ("app*", "docker.io/library/app"),
+        ("docker.io/app*", "app"),
+        ("docker.io/library/*", "registry-1.docker.io/app"),
+    ] {
+        judge(glob, image).exits(1).says("missing signatures: it has none");
+    }
+    judge("team/*", "shop.example/team/app").ok();
+}
+
 /// The registry that the tests can run has neither tokens nor the referrers API, so a front adds them.
 #[test]
 fn tokens_and_the_referrers_api_are_used() {
