@@ -14,6 +14,7 @@ use crate::engine::Verdict;
 use crate::host::Modules;
 use crate::install::platform_namespaces;
 use crate::report::{Compliance, Format, Report};
+use crate::scan::Purpose;
 use crate::scan::audit::ClusterAudit;
 use crate::scan::{Selector, installed_fields, namespace_names};
 use crate::source::Remark;
@@ -88,8 +89,9 @@ impl Audit {
             report.add_cluster(&name, outcome);
         }
         bar.finish_and_clear();
-        let compliance = Compliance::of(&report);
-        let falls_short = command.fail_under.map(|least| compliance.clusters.iter().any(|it| it.share.is_below(least)));
+
+        let falls_short =
+            command.fail_under.map(|least| Compliance::of(&report).clusters.iter().any(|it| it.share.is_below(least)));
         let lists_findings = command.presentation.verbose || !command.config.only_rules().is_empty();
         Ok(match (command.presentation.present(report, lists_findings)?, falls_short) {
             (Exit::Error, _) => Exit::Error,
@@ -102,12 +104,11 @@ impl Audit {
     fn targets(&self) -> anyhow::Result<Vec<ConnectionOptions>> {
         let mut names = self.contexts.clone();
         if self.all_contexts {
-            names.extend(self.connection.read_kubeconfig()?.contexts.into_iter().map(|context| context.name));
+            names.extend(self.connection.context_names()?);
             ensure!(!names.is_empty(), "the kubeconfig has no contexts: set KUBECONFIG, or pass --kubeconfig");
         }
         let is_first = |(index, name): &(usize, &String)| !names[..*index].contains(name);
-        let target =
-            |(_, name): (usize, &String)| ConnectionOptions { context: Some(name.clone()), ..self.connection.clone() };
+        let target = |(_, name): (usize, &String)| self.connection.in_context(name);
         let targets: Vec<ConnectionOptions> = names.iter().enumerate().filter(is_first).map(target).collect();
         Ok(if targets.is_empty() { vec![self.connection.clone()] } else { targets })
     }
@@ -141,7 +142,7 @@ impl Audit {
             modules,
             selector: Selector { namespace, labels, objects: "" },
             only,
-            is_background: false,
+            purpose: Purpose::Audit,
         };
         let mut report = audit.run(&|read, found| terminal::advance(bar, read, found)).await?;
         if self.fail_under.is_some() && report.results.iter().all(|result| result.verdict == Verdict::Excluded) {

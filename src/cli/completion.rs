@@ -123,12 +123,7 @@ fn connection() -> ConnectionOptions {
 }
 
 fn contexts() -> Vec<CompletionCandidate> {
-    connection()
-        .read_kubeconfig()
-        .into_iter()
-        .flat_map(|kubeconfig| kubeconfig.contexts)
-        .map(|context| context.name.into())
-        .collect()
+    connection().context_names().into_iter().flatten().map(Into::into).collect()
 }
 
 fn namespaces() -> Vec<CompletionCandidate> {

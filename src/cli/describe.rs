@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::{Exit, terminal};
 use crate::cluster::{AuditStatus, Settings};
 use crate::config::{self, Level, RuleLevel, Spec};
-use crate::groups::Group;
 use crate::install::group_health::GroupState;
 use crate::install::health::{Check, Condition, Provisioning};
 use crate::model::text::counted;
+use crate::model::text::qualified;
 use crate::report::plain_table;
 use crate::source::yaml;
 
@@ -121,7 +121,7 @@ pub fn checks_table(checks: &[Check]) -> String {
 }
 
 pub fn groups_table(groups: &[GroupState]) -> String {
-    let names: Vec<String> = groups.iter().map(|group| Group::key_of(&group.namespace, &group.name)).collect();
+    let names: Vec<String> = groups.iter().map(|group| qualified(&group.namespace, &group.name)).collect();
     let margin = names.iter().map(String::len).max().unwrap_or_default().clamp(12, 24) + 23;
     let row = |(group, name): (&GroupState, String)| {
         [name, group.mode.clone(), group.status.into(), wrap(&group.message, margin)]

@@ -19,9 +19,10 @@ use crate::model::object::Object;
 use crate::model::text::printable;
 use crate::report::{Format, ObjectResult, Report};
 use crate::scan::files::FileScan;
-use crate::scan::groups::{Groups, Purpose, Setting};
-use crate::scan::live::{LiveScan, Question};
+use crate::scan::groups::{Groups, Setting};
+use crate::scan::live::LiveScan;
 use crate::scan::suggestion::Suggestions;
+use crate::scan::{Extras, Purpose};
 use crate::scan::{Selector, StoredObjects, installed_fields};
 use crate::source::{Document, HelmChart, Inputs, Remark, parse_all};
 
@@ -152,10 +153,8 @@ impl DryRun {
             policy: &policy,
             groups: Some(&groups).filter(|_| !self.suggest_pss),
             selector,
-            question: Question::Submitted {
-                wants_manifests: self.presentation.output == Format::Manifests,
-                wants_diffs: self.diff,
-            },
+            purpose: Purpose::Check,
+            extras: self.extras(),
             starts_standing_in: false,
         };
         let counter = terminal::object_bar("Reading the cluster");
@@ -203,7 +202,7 @@ impl DryRun {
                 self.presentation.output,
             );
         }
-        let (mut report, rewrites) = self.judge(&inputs, policy, namespace, cluster).await?;
+        let (mut report, rewrites) = self.judge(&inputs, policy, namespace, cluster, self.fix).await?;
         if !self.fix {
             return self.present(report);
         }
@@ -218,7 +217,7 @@ impl DryRun {
         // What is left is reported on the lines that it is on now.
         inputs.reread(&saved.files);
         inputs.errors.extend(saved.errors);
-        let (mut report, _) = self.judge(&inputs, policy, namespace, cluster).await?;
+        let (mut report, _) = self.judge(&inputs, policy, namespace, cluster, false).await?;
         report.results.iter_mut().zip(diffs).for_each(|(result, diff)| result.diff = diff);
         self.present(report)
     }
@@ -233,9 +232,8 @@ impl DryRun {
     ) -> anyhow::Result<Groups> {
         let (named, mut arenas) = (self.policy_files.get_or_init(|| Inputs::read(&self.policies)), Vec::new());
         let parsed = parse_all(&named.sources, &mut arenas, &|_| {});
-        let mut nodes = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node);
         let has_group =
-            self.policies.is_empty() || nodes.any(|node| is_group(node.str("apiVersion"), node.str("kind")));
+            self.policies.is_empty() || parsed.nodes().any(|node| is_group(node.str("apiVersion"), node.str("kind")));
         let advice = "--policies takes ClusterAdmissionPolicyGroup and AdmissionPolicyGroup resources";
         if let Some(error) = named.errors.iter().chain(&parsed.errors).next() {
             bail!("{error}{}", if has_group { String::new() } else { format!("\n{advice}") });
@@ -253,6 +251,7 @@ impl DryRun {
         policy: &Policy,
         namespace: &str,
         cluster: Option<&Cluster>,
+        wants_rewrites: bool,
     ) -> anyhow::Result<(Report<'s>, Vec<Rewrite<'s>>)> {
         let (bar, mut arenas) =
             (terminal::byte_bar(inputs.sources.iter().map(|source| source.text.len()).sum()), Vec::new());
@@ -261,23 +260,30 @@ impl DryRun {
         parsed.notes.extend_from_slice(&inputs.notes);
         parsed.skipped += inputs.skipped;
         let groups = &self.groups(policy, cluster, Some(&parsed.documents), namespace).await?;
-        let manifests = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node);
+        let mut gaps: Vec<Remark> = Vec::new();
         let (stored, facts) = match cluster {
             Some(cluster) => {
-                StoredObjects::fetch(cluster, policy, groups, manifests, namespace, &mut parsed.errors).await?
+                StoredObjects::fetch(cluster, policy, groups, parsed.nodes(), namespace, &mut gaps).await?
             }
             None => (StoredObjects::default(), Facts::default()),
         };
-        let (wants_manifests, wants_rewrites) = (self.presentation.output == Format::Manifests, self.diff || self.fix);
-        Ok(FileScan { policy, default_namespace: namespace, stored: &stored, groups, wants_manifests, wants_rewrites }
-            .run(parsed, facts))
+        parsed.errors.append(&mut gaps);
+        // Freeing thousands of Services' routes would only delay the report.
+        let mut facts = std::mem::ManuallyDrop::new(facts);
+        let extras = self.extras();
+        let scan = FileScan { policy, default_namespace: namespace, stored: &stored, groups, extras, wants_rewrites };
+        Ok(scan.run(parsed, &mut facts))
+    }
+
+    fn extras(&self) -> Extras {
+        Extras { manifest: self.presentation.output == Format::Manifests, diff: self.diff }
     }
 
     fn present(&self, mut report: Report) -> anyhow::Result<Exit> {
         if report.results.is_empty() && report.errors.is_empty() {
             report.errors.push(Remark::general("no Kubernetes object was found, so nothing was checked"));
         }
-        report.results.iter_mut().filter(|_| !self.diff).for_each(|result| result.diff = None);
+
         self.presentation.present(report, true)
     }
 }

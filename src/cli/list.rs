@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::describe::{self, Output};
 use super::target::Target;
 use super::{Exit, terminal};
-use crate::cluster::{Cluster, ConnectionOptions, Settings, items, text};
+use crate::cluster::{Cluster, Settings, items, text};
 use crate::install::health::Health;
 use crate::report::plain_table;
+use anyhow::Context as _;
 
 /// List installations, a row for each cluster
 #[derive(clap::Args)]
@@ -29,13 +30,10 @@ impl List {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let connection = &self.target.connection;
         let outcomes = if self.all_contexts {
-            let look = async |context: kube::config::NamedContext| {
-                let options = ConnectionOptions { context: Some(context.name.clone()), ..connection.clone() };
-                async { installation(&options.connect().await?).await }
-                    .await
-                    .map_err(|error| error.context(context.name))
+            let look = async |name: String| {
+                async { installation(&connection.in_context(&name).connect().await?).await }.await.context(name)
             };
-            futures::future::join_all(connection.read_kubeconfig()?.contexts.into_iter().map(look)).await
+            futures::future::join_all(connection.context_names()?.into_iter().map(look)).await
         } else {
             vec![Ok(installation(&self.target.connect().await?).await?)]
         };

@@ -11,6 +11,7 @@ use crate::engine::Verdict;
 use crate::model::finding::Action;
 use crate::model::rule::Rule;
 use crate::model::text::{counted, did_you_mean, printable};
+use crate::report::NO_NAMESPACE;
 use crate::report::plain_table;
 use crate::scan::namespace_names;
 use crate::scan::preview::{Affected, Impact, Preview};
@@ -164,7 +165,7 @@ fn describe(preview: &Preview, limit: usize) -> String {
     if preview.namespaces.is_empty() {
         return "Nothing in the cluster would be denied, warned about or mutated.".into();
     }
-    let heading = |name: &str| if name.is_empty() { "(cluster)".to_owned() } else { name.to_owned() };
+    let heading = |name: &str| if name.is_empty() { NO_NAMESPACE } else { name }.to_owned();
     let mut lines = vec!["What runs keeps running. When these objects are next changed or made anew:".to_owned()];
     for (name, impact) in &preview.namespaces {
         lines.push(format!("\n{}", heading(name)));

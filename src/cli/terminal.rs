@@ -27,6 +27,9 @@ fn forgive_closed_pipe(error: io::Error) -> io::Result<()> {
 }
 
 pub fn stdout() -> impl Write {
+    // A pipe's usual 64 KiB make a large report wait for its reader hundreds of times.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), 1 << 20);
     BufWriter::with_capacity(64 << 10, Stdout)
 }
 

@@ -1,6 +1,6 @@
 //! Requests to the API server. Objects travel as plain JSON, so that fields newer than this program survive.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
 use hyper::http::request::Builder;
@@ -9,12 +9,32 @@ use serde_json::{Value, json};
 
 use super::{Address, ApiError, MANAGED_BY, Tolerate, text, types};
 
+const AS_US: (&str, &str) = ("fieldManager", MANAGED_BY.1);
+const DRY_RUN: (&str, &str) = ("dryRun", "All");
+
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
     pub(super) timeout: Duration,
+    pub manners: Manners,
     pub server: String,
     pub context: String,
+}
+
+/// How hard a connection may work the API server.
+#[derive(Clone, Copy)]
+pub struct Manners {
+    pub page_size: u32,
+    /// After each request it rests this many times as long as the request took.
+    pub rest: u32,
+}
+
+impl Manners {
+    /// Somebody is waiting.
+    pub const PROMPT: Self = Self { page_size: 500, rest: 0 };
+    /// Admission's latency follows the API server's load, most of all its bursts.
+    pub const GENTLE: Self = Self { page_size: 100, rest: 9 };
+    const MAX_REST: Duration = Duration::from_millis(500);
 }
 
 impl std::fmt::Debug for Cluster {
@@ -52,6 +72,7 @@ impl Cluster {
     }
 
     pub(super) async fn exchange(&self, request: Builder, body: Vec<u8>, action: &str) -> Result<Reply, ApiError> {
+        let started = Instant::now();
         let exchange = async {
             let (head, body) = self.client.send(request.body(body.into())?).await?.into_parts();
             anyhow::Ok((head, String::from_utf8(body.collect().await?.to_bytes().into())?))
@@ -61,6 +82,9 @@ impl Cluster {
             Ok(result) => result.map_err(|error| unreachable(error.root_cause().to_string()))?,
             Err(_) => return Err(unreachable(format!("no answer within {:?}", self.timeout))),
         };
+        if self.manners.rest > 0 {
+            tokio::time::sleep((started.elapsed() * self.manners.rest).min(Manners::MAX_REST)).await;
+        }
         if !head.status.is_success() {
             let status: Value = serde_json::from_str(&body).unwrap_or_default();
             let message = status["message"].as_str().map_or_else(|| head.status.to_string(), String::from);
@@ -103,49 +127,44 @@ impl Cluster {
     }
 
     pub async fn create(&self, address: &Address, object: &Value) -> Result<Value, ApiError> {
-        let url = format!("{}?fieldManager={}", address.collection().url(), MANAGED_BY.1);
+        let url = address.collection().url_with(&[AS_US]);
         self.json(Method::POST, &url, Some(("application/json", object)), &format!("create {address}")).await
     }
 
     /// Fails with a conflict where the object's `resourceVersion` is stale.
     pub async fn replace(&self, address: &Address, object: &Value) -> Result<Value, ApiError> {
-        let url = format!("{}?fieldManager={}", address.url(), MANAGED_BY.1);
+        let url = address.url_with(&[AS_US]);
         self.json(Method::PUT, &url, Some(("application/json", object)), &format!("update {address}")).await
     }
 
     pub async fn try_replace(&self, address: &Address, object: &Value) -> Result<(), ApiError> {
-        let (url, body) = (format!("{}?dryRun=All", address.url()), Some(("application/json", object)));
+        let (url, body) = (address.url_with(&[DRY_RUN]), Some(("application/json", object)));
         self.send(Method::PUT, &url, body, &format!("update {address}")).await.map(drop)
     }
 
     /// Server-side apply.
     pub async fn apply(&self, address: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
-        let url = format!(
-            "{}?force=true&fieldManager={}{}",
-            address.url(),
-            MANAGED_BY.1,
-            if dry_run { "&dryRun=All" } else { "" }
-        );
+        let url = address.url_with(&[("force", "true"), AS_US, if dry_run { DRY_RUN } else { ("", "") }]);
         self.json(Method::PATCH, &url, Some(("application/apply-patch+yaml", object)), &format!("apply {address}"))
             .await
     }
 
     /// A JSON merge patch.
     pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Value, ApiError> {
-        let url = format!("{}?fieldManager={}&fieldValidation=Strict", address.url(), MANAGED_BY.1);
+        let url = address.url_with(&[AS_US, ("fieldValidation", "Strict")]);
         self.json(Method::PATCH, &url, Some(("application/merge-patch+json", patch)), &format!("update {address}"))
             .await
     }
 
     /// A dry run of setting a label: admission answers, and nothing is stored.
     pub async fn try_label(&self, address: &Address, key: &str, value: &str, action: &str) -> Result<Reply, ApiError> {
-        let (url, patch) = (format!("{}?dryRun=All", address.url()), json!({"metadata": {"labels": {key: value}}}));
+        let (url, patch) = (address.url_with(&[DRY_RUN]), json!({"metadata": {"labels": {key: value}}}));
         self.send(Method::PATCH, &url, Some(("application/merge-patch+json", &patch)), action).await
     }
 
     /// Deletes an object or a collection. What is already gone is no error.
-    pub async fn delete(&self, address: &Address, query: &str) -> Result<(), ApiError> {
-        let url = format!("{}?{query}", address.url());
+    pub async fn delete(&self, address: &Address, parameters: &[(&str, &str)]) -> Result<(), ApiError> {
+        let url = address.url_with(parameters);
         self.send(Method::DELETE, &url, None, &format!("delete {address}"))
             .await
             .tolerate(&[ApiError::NOT_FOUND])

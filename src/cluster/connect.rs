@@ -7,6 +7,7 @@ use anyhow::{Context as _, anyhow, bail, ensure};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
 use super::Cluster;
+use super::Manners;
 use crate::model::text::{did_you_mean, parse_duration};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,7 +56,21 @@ impl ConnectionOptions {
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = kube::Client::try_from(config)
             .with_context(|| format!("cannot use the credentials of context {context}"))?;
-        Ok(Cluster { client, timeout: self.request_timeout.unwrap_or(DEFAULT_TIMEOUT), server, context })
+        Ok(Cluster {
+            client,
+            timeout: self.request_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            manners: Manners::PROMPT,
+            server,
+            context,
+        })
+    }
+
+    pub fn in_context(&self, name: &str) -> Self {
+        Self { context: Some(name.into()), ..self.clone() }
+    }
+
+    pub fn context_names(&self) -> anyhow::Result<Vec<String>> {
+        Ok(self.read_kubeconfig()?.contexts.into_iter().map(|context| context.name).collect())
     }
 
     /// What to call the cluster, even where it cannot be reached.
@@ -65,7 +80,7 @@ impl ConnectionOptions {
     }
 
     /// As in kubectl, a file that `KUBECONFIG` names need not exist.
-    pub fn read_kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
+    fn read_kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
         let files: Vec<PathBuf> =
             match (&self.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
                 (Some(file), _) => vec![file.clone()],

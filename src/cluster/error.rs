@@ -22,6 +22,7 @@ impl ApiError {
     pub const NOT_FOUND: u16 = 404;
     pub const CONFLICT: u16 = 409;
     pub const GONE: u16 = 410;
+    pub const TOO_LARGE: u16 = 413;
 
     pub fn is(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Address, ApiError, Cluster, ResourceType, Selection, Tolerate, is_ours, text, types};
-use crate::groups::{API_GROUP, Group};
+use crate::groups::API_GROUP;
+use crate::model::text::qualified;
 
 /// Whose the two CRDs are, and so whose job the groups are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +61,7 @@ impl StoredGroup {
     }
 
     pub fn key(&self) -> String {
-        Group::key_of(self.namespace(), self.name())
+        qualified(self.namespace(), self.name())
     }
 
     pub fn uid(&self) -> &str {

@@ -17,7 +17,7 @@ mod watch;
 
 use serde_json::{Value, json};
 
-pub use api::Cluster;
+pub use api::{Cluster, Manners};
 pub use audit_status::{AuditStatus, FailedRule, FailingNamespace, FailingObject};
 pub use connect::ConnectionOptions;
 pub use discovery::{Served, guess_plural};

@@ -7,7 +7,6 @@ use serde_json::value::RawValue;
 
 use super::{Address, ApiError, Cluster, text};
 
-const PAGE_SIZE: &str = "500";
 const MAX_EXPIRIES: usize = 10;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
@@ -16,6 +15,14 @@ pub struct Selection<'s> {
     pub labels: &'s str,
     pub fields: &'s str,
     pub is_metadata_only: bool,
+    /// A listing that is larger fails.
+    pub max_mebibytes: Option<usize>,
+}
+
+impl<'s> Selection<'s> {
+    pub fn by_labels(labels: &'s str) -> Self {
+        Self { labels, ..Self::default() }
+    }
 }
 
 /// With its items still as text.
@@ -34,7 +41,7 @@ impl Cluster {
         selection: Selection<'_>,
         mut visit: impl FnMut(&[&RawValue], usize),
     ) -> Result<(), ApiError> {
-        let (mut next, mut last_key, mut expiries) = (String::new(), String::new(), 0);
+        let (mut next, mut last_key, mut expiries, mut bytes) = (String::new(), String::new(), 0, 0);
         loop {
             let reply = match self.page(collection, selection, &next).await {
                 // A token lasts a few minutes. The server offers a newer one; if not, this starts again.
@@ -46,6 +53,11 @@ impl Cluster {
                 }
                 reply => reply?,
             };
+            bytes += reply.len();
+            if let Some(limit) = selection.max_mebibytes.filter(|limit| bytes > limit << 20) {
+                let (action, message) = (format!("list {collection}"), format!("they take more than {limit} MiB"));
+                return Err(ApiError::Refused { action, code: ApiError::TOO_LARGE, message, token: String::new() });
+            }
             let page: Page = serde_json::from_str(&reply).map_err(|error| self.not_kubernetes(&error))?;
             let items = page.items.unwrap_or_default();
             let seen = if expiries > 0 { items.partition_point(|item| key(item) <= last_key) } else { 0 };
@@ -60,28 +72,33 @@ impl Cluster {
 
     async fn page(&self, collection: &Address, selection: Selection<'_>, token: &str) -> Result<String, ApiError> {
         let query = [
-            ("limit", PAGE_SIZE),
+            ("limit", &*self.manners.page_size.to_string()),
             ("labelSelector", selection.labels),
             ("fieldSelector", selection.fields),
             ("continue", token),
         ];
-        let given = query.iter().filter(|(_, value)| !value.is_empty());
-        let url = format!(
-            "{}?{}",
-            collection.url(),
-            form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()
-        );
+        let url = collection.url_with(&query);
         let request = Request::get(url)
             .header(header::ACCEPT, if selection.is_metadata_only { METADATA_ONLY } else { "application/json" });
         Ok(self.exchange(request, Vec::new(), &format!("list {collection}")).await?.body)
     }
 
     pub async fn list(&self, collection: &Address, selection: Selection<'_>) -> Result<Vec<Value>, ApiError> {
-        let mut objects: Vec<Value> = Vec::new();
-        let collect = |items: &[&RawValue], _| {
-            objects.extend(items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok()))
+        self.list_as(collection, selection, |object| object).await
+    }
+
+    /// Keeps only what `shorten` makes of each object.
+    pub async fn list_as<T>(
+        &self,
+        collection: &Address,
+        selection: Selection<'_>,
+        shorten: impl Fn(Value) -> T,
+    ) -> Result<Vec<T>, ApiError> {
+        let mut kept: Vec<T> = Vec::new();
+        let keep = |items: &[&RawValue], _| {
+            kept.extend(items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()).map(&shorten))
         };
-        self.for_each_page(collection, selection, collect).await.map(|()| objects)
+        self.for_each_page(collection, selection, keep).await.map(|()| kept)
     }
 }
 

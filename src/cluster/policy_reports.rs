@@ -17,49 +17,52 @@ pub struct StoredReport {
     pub kind: String,
 }
 
-/// The types that the cluster has: for namespaces, for the cluster, both or neither.
-pub struct PolicyReports(Vec<Served>);
+/// The types that the cluster has.
+pub struct PolicyReports {
+    in_namespaces: Option<Served>,
+    in_cluster: Option<Served>,
+}
+
+fn our_label() -> String {
+    [MANAGED_BY.0, MANAGED_BY.1].join("=")
+}
 
 impl PolicyReports {
     pub async fn discover(cluster: &Cluster) -> Result<Self, ApiError> {
         let is_report = |served: &Served| matches!(&*served.resource.kind, "PolicyReport" | "ClusterPolicyReport");
-        let mut types: Vec<Served> = cluster.served_in(API_GROUP).await?.into_iter().filter(is_report).collect();
-        let mut scopes: BTreeSet<bool> = BTreeSet::new();
-        types.retain(|served| scopes.insert(served.is_namespaced));
-        Ok(Self(types))
+        let served: Vec<Served> = cluster.served_in(API_GROUP).await?.into_iter().filter(is_report).collect();
+        let preferred = |is_namespaced: bool| served.iter().find(|it| it.is_namespaced == is_namespaced).cloned();
+        Ok(Self { in_namespaces: preferred(true), in_cluster: preferred(false) })
     }
 
     pub fn address(&self, namespace: &str, name: &str) -> Option<Address> {
-        Some(self.0.iter().find(|served| served.is_namespaced != namespace.is_empty())?.at(namespace, name))
+        Some(if namespace.is_empty() { &self.in_cluster } else { &self.in_namespaces }.as_ref()?.at(namespace, name))
     }
 
     pub async fn ours(&self, cluster: &Cluster) -> Result<Vec<StoredReport>, ApiError> {
-        let (labels, mut found) = (format!("{}={}", MANAGED_BY.0, MANAGED_BY.1), Vec::new());
-        for served in &self.0 {
-            let selection = Selection { labels: &labels, is_metadata_only: true, ..Selection::default() };
-            let collection = served.at("", "");
-            let listed = cluster.for_each_page(&collection, selection, |items, _| {
-                found.extend(items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok()).map(
-                    |item| {
-                        let metadata = &item["metadata"];
-                        let digest = text(&metadata["annotations"][DIGEST_ANNOTATION]).to_owned();
-                        let address = served.at(text(&metadata["namespace"]), text(&metadata["name"]));
-                        StoredReport { address, digest, kind: text(&metadata["ownerReferences"][0]["kind"]).into() }
-                    },
-                ));
-            });
-            listed.await?;
+        let (label, mut found) = (our_label(), Vec::new());
+        for served in self.in_namespaces.iter().chain(&self.in_cluster) {
+            let shorten = |report: Value| {
+                let metadata = &report["metadata"];
+                StoredReport {
+                    address: served.at(text(&metadata["namespace"]), text(&metadata["name"])),
+                    digest: text(&metadata["annotations"][DIGEST_ANNOTATION]).into(),
+                    kind: text(&metadata["ownerReferences"][0]["kind"]).into(),
+                }
+            };
+            let selection = Selection { is_metadata_only: true, ..Selection::by_labels(&label) };
+            found.extend(cluster.list_as(&served.at("", ""), selection, shorten).await?);
         }
         Ok(found)
     }
 
     pub async fn remove_ours(&self, cluster: &Cluster) -> Result<(), ApiError> {
-        let query = format!("labelSelector={}%3D{}&limit=500", MANAGED_BY.0, MANAGED_BY.1);
+        let label = our_label();
         let mut left = self.ours(cluster).await?;
         while !left.is_empty() {
             let namespaces: BTreeSet<&str> = left.iter().map(|report| report.address.namespace.as_str()).collect();
             for collection in namespaces.into_iter().filter_map(|namespace| self.address(namespace, "")) {
-                cluster.delete(&collection, &query).await?;
+                cluster.delete(&collection, &[("labelSelector", &label), ("limit", "500")]).await?;
             }
             // A finalizer that somebody added would keep one here for ever.
             let still = self.ours(cluster).await?;

@@ -6,6 +6,7 @@ use std::fmt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::kind::{BUILT_IN, BuiltIn, Kind, group_of};
+use crate::model::text::qualified;
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -97,6 +98,12 @@ impl Address {
         segments.filter(|part| !part.is_empty()).map(|part| format!("/{}", segment(part))).collect()
     }
 
+    /// A parameter with no value is left out.
+    pub fn url_with(&self, parameters: &[(&str, &str)]) -> String {
+        let given = parameters.iter().filter(|(_, value)| !value.is_empty());
+        format!("{}?{}", self.url(), form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish())
+    }
+
     pub fn collection(&self) -> Self {
         self.resource.at(&self.namespace, "")
     }
@@ -107,8 +114,7 @@ impl fmt::Display for Address {
         match (self.namespace.as_str(), self.name.as_str()) {
             ("", "") => write!(formatter, "{}", self.resource.plural),
             (namespace, "") => write!(formatter, "{} in {namespace}", self.resource.plural),
-            ("", name) => write!(formatter, "{} {name}", self.resource.kind),
-            (namespace, name) => write!(formatter, "{} {namespace}/{name}", self.resource.kind),
+            (namespace, name) => write!(formatter, "{} {}", self.resource.kind, qualified(namespace, name)),
         }
     }
 }

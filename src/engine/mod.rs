@@ -71,6 +71,7 @@ pub struct Evaluation<'a> {
     /// Those left after mutation.
     pub findings: Vec<Finding<'a>>,
     pub notices: Vec<Notice>,
+    pub edits: Vec<edit::Edit<'a>>,
     pub patch: Vec<Operation<'a>>,
     /// The object as it would be stored.
     pub mutated: Node<'a>,
@@ -85,7 +86,7 @@ pub fn evaluate<'a>(request: Request<'_, 'a>, context: Context<'a>, arena: &'a B
     let (object, kinds) = (request.object, &context.policy.custom_kinds);
     let (mutated, patch) = edit::apply(arena, object.node, &edits);
     let object = Object::read_as(mutated, object.api_version, object.kind_name, kinds)?;
-    Ok(Evaluation { notices, patch, ..inspect(Request { object: &object, ..request }, context) })
+    Ok(Evaluation { notices, edits, patch, ..inspect(Request { object: &object, ..request }, context) })
 }
 
 /// Judges an object as it is, with no mutation.
@@ -96,7 +97,14 @@ pub fn inspect<'a>(request: Request<'_, 'a>, context: Context) -> Evaluation<'a>
         true => Verdict::Excluded,
         false => Verdict::of(findings.iter().map(|finding| finding.action)),
     };
-    Evaluation { verdict, findings, notices: Vec::new(), patch: Vec::new(), mutated: request.object.node }
+    Evaluation {
+        verdict,
+        findings,
+        notices: Vec::new(),
+        edits: Vec::new(),
+        patch: Vec::new(),
+        mutated: request.object.node,
+    }
 }
 
 pub fn mutate<'a>(request: Request<'_, 'a>, context: Context, arena: &'a Bump) -> Mutation<'a> {

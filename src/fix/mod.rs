@@ -20,10 +20,18 @@ use crate::source::{Document, Manifest, Source};
 
 /// The mutations of one object.
 pub struct Change<'m, 'a> {
-    pub manifest: &'m Manifest<'a>,
-    pub edits: Vec<Edit<'a>>,
+    manifest: &'m Manifest<'a>,
+    edits: Vec<Edit<'a>>,
     /// The index of its result.
-    pub result: usize,
+    result: usize,
+}
+
+impl<'m, 'a> Change<'m, 'a> {
+    pub fn new(manifest: &'m Manifest<'a>, mut edits: Vec<Edit<'a>>, result: usize) -> Option<Self> {
+        // Once a limit is in the file it is the author's, and needs no record.
+        edits.retain(|edit| edit.path.last_key() != INJECTED_LIMITS);
+        (!edits.is_empty()).then_some(Self { manifest, edits, result })
+    }
 }
 
 /// The new text of one document, or why it cannot be had.
@@ -33,15 +41,7 @@ pub struct Rewrite<'s> {
     pub text: Result<String, String>,
 }
 
-/// Also gives the changed objects' results their diffs.
-pub fn rewrite<'s, 'a>(
-    document: &Document<'s, 'a>,
-    mut changes: Vec<Change<'_, 'a>>,
-    arena: &'a Bump,
-    results: &mut [ObjectResult],
-) -> Rewrite<'s> {
-    // Once a limit is in the file it is the author's, and needs no record.
-    changes.iter_mut().for_each(|change| change.edits.retain(|edit| edit.path.last_key() != INJECTED_LIMITS));
+pub fn rewrite<'s, 'a>(document: &Document<'s, 'a>, changes: &[Change<'_, 'a>], arena: &'a Bump) -> Rewrite<'s> {
     let from_root = |change: &Change<'_, 'a>, edit: &Edit<'a>| Edit {
         path: FieldPath::from_segments(&[change.manifest.path.segments(), edit.path.segments()].concat()),
         value: edit.value,
@@ -49,14 +49,23 @@ pub fn rewrite<'s, 'a>(
     let edits: Vec<Edit> =
         changes.iter().flat_map(|change| change.edits.iter().map(move |edit| from_root(change, edit))).collect();
     let text = text::edit(document, edit::apply(arena, document.root, &edits).0);
-    match text.as_ref().ok().filter(|_| document.may_be_quoted()) {
-        Some(text) => results[changes[0].result].diff = diff::diff_document(document, text),
-        None => {
-            for Change { manifest, edits, result } in changes {
-                let mutated = edit::apply(arena, manifest.node, &edits).0;
-                results[result].diff = diff_objects(&results[result].title(), manifest.node, mutated);
-            }
-        }
-    }
     Rewrite { source: document.source, range: document.range.clone(), text }
+}
+
+/// Shows the document's own text where that is safe, and otherwise each changed object.
+pub fn add_diffs<'a>(
+    document: &Document,
+    changes: &[Change<'_, 'a>],
+    rewrite: &Rewrite,
+    arena: &'a Bump,
+    results: &mut [ObjectResult],
+) {
+    if let Some(text) = rewrite.text.as_ref().ok().filter(|_| document.may_be_quoted()) {
+        results[changes[0].result].diff = diff::diff_document(document, text);
+        return;
+    }
+    for Change { manifest, edits, result } in changes {
+        let mutated = edit::apply(arena, manifest.node, edits).0;
+        results[*result].diff = diff_objects(&results[*result].title(), manifest.node, mutated);
+    }
 }

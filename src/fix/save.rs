@@ -8,7 +8,9 @@ use anyhow::{Context, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::Rewrite;
+use super::splice::replaced;
 use crate::source::{Remark, Source};
+use rayon::prelude::*;
 
 #[derive(Default)]
 pub struct Saved {
@@ -18,40 +20,52 @@ pub struct Saved {
     pub errors: Vec<Remark>,
 }
 
-/// A file is fixed whole or not at all.
+enum Outcome {
+    Unchanged,
+    Fixed(String),
+    LeftAlone(Remark),
+    Failed(Remark),
+}
+
 pub fn save(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Saved {
+    let files = rewrites.par_chunk_by(|a, b| std::ptr::eq(a.source, b.source));
     let mut saved = Saved::default();
-    for rewrites in rewrites.chunk_by(|a, b| std::ptr::eq(a.source, b.source)) {
-        let source = rewrites[0].source;
-        match (splice(rewrites), source.provenance.path().filter(|path| path.is_file())) {
-            (Err(remark), _) => saved.left_alone.push(remark),
-            (Ok(text), _) if text == source.text => {}
-            (Ok(_), None) => {
-                saved.left_alone.push(Remark::about(&source.name, "not fixed: it is not a file; use -o manifests"))
-            }
-            // A default limit in a base would cap the larger request of an overlay.
-            (Ok(_), Some(path)) if patched.contains(path) => {
-                let why = "not fixed: a kustomization may patch it. Name the file to fix it anyway";
-                saved.left_alone.push(Remark::about(&source.name, why));
-            }
-            (Ok(text), Some(path)) => match replace(path, source, &text) {
-                Ok(()) => saved.files.push(source.name.clone()),
-                Err(error) => saved.errors.push(Remark::about(&source.name, format!("not fixed: {error:#}"))),
-            },
+    for outcome in files.map(|rewrites| save_file(rewrites, patched)).collect::<Vec<Outcome>>() {
+        match outcome {
+            Outcome::Unchanged => {}
+            Outcome::Fixed(name) => saved.files.push(name),
+            Outcome::LeftAlone(remark) => saved.left_alone.push(remark),
+            Outcome::Failed(remark) => saved.errors.push(remark),
         }
     }
     saved.left_alone.dedup();
     saved
 }
 
-fn splice(rewrites: &[Rewrite]) -> Result<String, Remark> {
-    let (source, mut text, mut copied) = (rewrites[0].source, String::new(), 0);
-    for Rewrite { range, text: edited, .. } in rewrites {
-        let edited = edited.as_ref().map_err(|why| Remark::at(source, range.start, format!("not fixed: {why}")))?;
-        text.extend([&source.text[copied..range.start], edited]);
-        copied = range.end;
+/// A file is fixed whole or not at all.
+fn save_file(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Outcome {
+    let (source, mut replacements) = (rewrites[0].source, Vec::new());
+    for Rewrite { range, text, .. } in rewrites {
+        match text {
+            Ok(text) => replacements.push((range.clone(), text)),
+            Err(why) => return Outcome::LeftAlone(Remark::at(source, range.start, format!("not fixed: {why}"))),
+        }
     }
-    Ok(text + &source.text[copied..])
+    let not_fixed = |why: &str| Remark::about(&source.name, format!("not fixed: {why}"));
+    let Some(text) = replaced(&source.text, replacements).filter(|text| *text != source.text) else {
+        return Outcome::Unchanged;
+    };
+    match source.provenance.path().filter(|path| path.is_file()) {
+        None => Outcome::LeftAlone(not_fixed("it is not a file; use -o manifests")),
+        // A default limit in a base would cap the larger request of an overlay.
+        Some(path) if patched.contains(path) => {
+            Outcome::LeftAlone(not_fixed("a kustomization may patch it. Name the file to fix it anyway"))
+        }
+        Some(path) => match replace(path, source, &text) {
+            Ok(()) => Outcome::Fixed(source.name.clone()),
+            Err(error) => Outcome::Failed(not_fixed(&format!("{error:#}"))),
+        },
+    }
 }
 
 fn replace(path: &Path, source: &Source, text: &str) -> anyhow::Result<()> {

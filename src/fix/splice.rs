@@ -12,9 +12,14 @@ pub fn splice(text: &str, base: usize, [before, after]: [Node; 2], layout: Optio
     splicer.descend(before, after)?.then_some(())?;
     // Stable, so that what is added to a child comes before what is added to its parent.
     splicer.replacements.sort_by_key(|(range, _)| range.start);
+    replaced(text, splicer.replacements)
+}
+
+/// `None` unless the ranges are in order, and apart.
+pub fn replaced(text: &str, replacements: Vec<(Range<usize>, impl AsRef<str>)>) -> Option<String> {
     let (mut edited, mut copied) = (String::with_capacity(text.len() * 2), 0);
-    for (range, new) in &splicer.replacements {
-        edited.extend([text.get(copied..range.start)?, new]);
+    for (range, new) in replacements {
+        edited.extend([text.get(copied..range.start)?, new.as_ref()]);
         copied = range.end;
     }
     Some(edited + text.get(copied..)?)

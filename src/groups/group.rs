@@ -7,6 +7,7 @@ use super::member::MAX_SECONDS;
 use super::{GroupSpec, Member, MemberSpec, Module, NAMESPACED_KIND, tenant};
 use crate::config::{ConfigError, Policy, drop_nulls};
 use crate::model::text::printable;
+use crate::model::text::qualified;
 
 const RESERVED_IN_CEL: [&str; 21] = [
     "as",
@@ -137,11 +138,7 @@ impl Group {
 
     /// `NAME`, or `NAMESPACE/NAME`.
     pub fn key(&self) -> String {
-        Self::key_of(self.tenant().unwrap_or_default(), &self.name)
-    }
-
-    pub fn key_of(namespace: &str, name: &str) -> String {
-        [namespace, if namespace.is_empty() { "" } else { "/" }, name].concat()
+        qualified(self.tenant().unwrap_or_default(), &self.name)
     }
 
     /// What its findings are called.

@@ -3,6 +3,7 @@
 use anyhow::Context;
 use serde_json::{Value, json};
 
+use crate::cluster::Served;
 use crate::cluster::{Address, MANAGED_BY, ResourceType, WEBHOOK_NAME, items, text};
 use crate::config::NAMESPACE;
 use crate::model::kind::Kind;
@@ -143,22 +144,17 @@ fn load(files: &[&str]) -> anyhow::Result<Vec<Manifest>> {
         files.iter().map(|text| Source::new("manifests".into(), (*text).into(), Provenance::Stdin)).collect();
     let mut arenas = Vec::new();
     let parsed = parse_all(&sources, &mut arenas, &|_| {});
-    parsed.errors.into_iter().next().map_or(Ok(()), Err).context("the embedded manifests are broken")?;
+    parsed.errors.first().cloned().map_or(Ok(()), Err).context("the embedded manifests are broken")?;
     let manifest = |mut object: Value| {
         object["metadata"]["labels"]["app.kubernetes.io/name"] = "kubectl-safeguards".into();
         object["metadata"]["labels"][MANAGED_BY.0] = MANAGED_BY.1.into();
-        let (api_version, kind) = (text(&object["apiVersion"]).to_owned(), text(&object["kind"]).to_owned());
-        let resource = ResourceType {
-            plural: format!("{}s", kind.to_lowercase()).into(),
-            api_version: api_version.into(),
-            kind: kind.into(),
-        };
+        let resource = Served::guess(text(&object["apiVersion"]), text(&object["kind"])).resource;
         Manifest {
             address: resource.at(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"])),
             object,
         }
     };
-    Ok(parsed.documents.iter().flat_map(|document| &document.manifests).map(|it| manifest(it.node.to_json())).collect())
+    Ok(parsed.nodes().map(|node| manifest(node.to_json())).collect())
 }
 
 #[cfg(test)]

@@ -56,7 +56,7 @@ impl Installer<'_> {
 
         self.progress.step("Removing the rest");
         PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
-        self.cluster.delete(&Settings::address(), "").await?;
+        self.cluster.delete(&Settings::address(), &[]).await?;
         for group in groups(self.cluster).await?.iter().filter(|_| !purges) {
             group
                 .report(self.cluster, "NotInstalled", "The safeguards were deleted")
@@ -73,7 +73,7 @@ impl Installer<'_> {
             rest.retain(|manifest| !manifest.is("Namespace"));
         }
         for manifest in rest.iter().rev() {
-            self.cluster.delete(&manifest.address, "").await?;
+            self.cluster.delete(&manifest.address, &[]).await?;
         }
         for manifest in rest.iter().filter(|_| self.timeout.is_some()) {
             self.await_object(manifest, "go away", |stored| stored.is_none()).await?;
@@ -83,28 +83,22 @@ impl Installer<'_> {
 
     async fn unregister(&self) -> Result<(), ApiError> {
         for address in registration::addresses() {
-            self.cluster.delete(&address, "").await?;
+            self.cluster.delete(&address, &[]).await?;
         }
         Ok(())
     }
 
     /// Deletes each level itself, since a garbage collector that is stuck or behind would leave the Pods running.
     async fn stop_pods(&self) -> Result<(), ApiError> {
-        let (started, selector) = (Instant::now(), format!("labelSelector={}", POD_LABELS.replace('=', "%3D")));
-        self.cluster.delete(&Hosting::deployment(), "").await?;
+        let (started, selector) = (Instant::now(), ("labelSelector", POD_LABELS));
+        self.cluster.delete(&Hosting::deployment(), &[]).await?;
         loop {
             let has_waited_enough = started.elapsed() > MAX_POD_EXIT;
-            self.cluster.delete(&ResourceType::of(Kind::ReplicaSet).at(NAMESPACE, ""), &selector).await?;
+            self.cluster.delete(&ResourceType::of(Kind::ReplicaSet).at(NAMESPACE, ""), &[selector]).await?;
             self.cluster
-                .delete(&pods(), &format!("{selector}&gracePeriodSeconds={}", u8::from(!has_waited_enough)))
+                .delete(&pods(), &[selector, ("gracePeriodSeconds", if has_waited_enough { "0" } else { "1" })])
                 .await?;
-            if has_waited_enough
-                || self
-                    .cluster
-                    .list(&pods(), Selection { labels: POD_LABELS, ..Selection::default() })
-                    .await?
-                    .is_empty()
-            {
+            if has_waited_enough || self.cluster.list(&pods(), Selection::by_labels(POD_LABELS)).await?.is_empty() {
                 return Ok(());
             }
             tokio::time::sleep(POLL * 2).await;

@@ -89,10 +89,7 @@ pub async fn diagnose(cluster: &Cluster, deployment: &Value) -> Result<Option<Ob
         let cure = "Make room for the Pods in the namespace's quota, or exempt it from the policy that refused them";
         return obstacle(format!("a Pod was refused: {}", text(&failure["message"])), cure, false);
     }
-    let (pods, wanted) = (
-        cluster.list(&pods(), Selection { labels: POD_LABELS, ..Selection::default() }).await?,
-        Hosting::of(deployment),
-    );
+    let (pods, wanted) = (cluster.list(&pods(), Selection::by_labels(POD_LABELS)).await?, Hosting::of(deployment));
     let is_current = |pod: &&Value| {
         pod["spec"]["containers"][0]["image"] == wanted.image.as_str() && pod["metadata"]["deletionTimestamp"].is_null()
     };
@@ -126,7 +123,7 @@ pub async fn diagnose(cluster: &Cluster, deployment: &Value) -> Result<Option<Ob
             text(&pod["metadata"]["uid"])
         );
         if let Some(event) = cluster
-            .list(&types::EVENT.at(NAMESPACE, ""), Selection { labels: "", fields: &fields, ..Selection::default() })
+            .list(&types::EVENT.at(NAMESPACE, ""), Selection { fields: &fields, ..Selection::default() })
             .await?
             .last()
         {

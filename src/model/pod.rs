@@ -160,6 +160,20 @@ pub enum Role {
     Ephemeral,
 }
 
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Init, Self::Regular, Self::Ephemeral];
+
+    /// The list in a Pod's spec.
+    pub fn field(self) -> &'static str {
+        ["initContainers", "containers", "ephemeralContainers"][self as usize]
+    }
+
+    /// What stands before "container" in a message.
+    pub fn adjective(self) -> &'static str {
+        ["init ", "", "ephemeral "][self as usize]
+    }
+}
+
 /// A container, and where it stands in its Pod.
 #[derive(Clone, Copy)]
 pub struct Member<'p, 'a> {
@@ -179,8 +193,7 @@ impl<'a> std::ops::Deref for Member<'_, 'a> {
 
 impl<'p, 'a> Member<'p, 'a> {
     pub fn path(&self, keys: &[&'a str]) -> FieldPath<'a> {
-        let list = ["initContainers", "containers", "ephemeralContainers"][self.role as usize];
-        self.pod.path(&["spec", list]).index(self.index).keys(keys)
+        self.pod.path(&["spec", self.role.field()]).index(self.index).keys(keys)
     }
 
     pub fn security(&self) -> &'p SecurityContext<'a> {

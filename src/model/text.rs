@@ -40,6 +40,11 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     text.parse().map(Duration::from_secs).ok().or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok())
 }
 
+/// `shop/web`, or `web` where there is no namespace.
+pub fn qualified(namespace: &str, name: &str) -> String {
+    [namespace, if namespace.is_empty() { "" } else { "/" }, name].concat()
+}
+
 /// `1 object`, `2 objects`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -3,7 +3,6 @@
 use super::{Check, Scope};
 use crate::config::PssLevel;
 use crate::model::finding::Finding;
-use crate::model::pod::Role;
 use crate::model::rule::{Explanation, Rule, example_pod};
 
 pub static CHECK: Check = Check {
@@ -27,11 +26,7 @@ pub static CHECK: Check = Check {
 
 fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
     for setter in scope.container_setters().filter(|setter| setter.context.privileged) {
-        let role = match setter.container.map(|container| container.role) {
-            Some(Role::Init) => "init ",
-            Some(Role::Ephemeral) => "ephemeral ",
-            _ => "",
-        };
+        let role = setter.container.map_or("", |container| container.role.adjective());
         findings.push(setter.finding(&CHECK.explanation, &["privileged"], |path| {
             format!("Privileged {role}containers are disallowed: {path} is set to true")
         }));

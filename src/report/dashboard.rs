@@ -7,7 +7,7 @@ use console::Style;
 
 use super::audit::NOTICE_DAYS;
 use super::compliance::{ClusterTally, Compliance, NamespaceTally, RuleTally};
-use super::table::table_of;
+use super::grid::table_of;
 use super::{Audit, NO_NAMESPACE, ObjectResult, Report, TextOptions};
 use crate::model::finding::Action;
 use crate::model::text::{counted, printable, wrap};

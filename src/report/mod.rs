@@ -7,7 +7,9 @@ mod dashboard;
 mod excerpt;
 mod finding;
 mod github;
+mod grid;
 mod html;
+mod in_order;
 mod json;
 mod junit;
 mod result;
@@ -18,22 +20,22 @@ mod text;
 
 use std::io::Write;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 pub use audit::Audit;
 pub use compliance::Compliance;
 pub use finding::{ReportedFinding, SharedTexts};
+pub use grid::plain_table;
+use in_order::write_each;
 pub use result::{ObjectResult, Origin};
 pub use rule_id::{RuleId, Severity};
-pub use table::plain_table;
 pub use text::TextOptions;
 
 use crate::engine::Verdict;
 use crate::source::Remark;
 
 /// What stands for the namespace of cluster-scoped objects.
-const NO_NAMESPACE: &str = "(cluster)";
+pub const NO_NAMESPACE: &str = "(cluster)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -122,26 +124,4 @@ impl Report<'_> {
             }
         }
     }
-}
-
-/// Renders items on every core and writes them in order, holding only a few batches at a time.
-fn write_each<T: Sync>(
-    items: &[T],
-    out: &mut dyn Write,
-    render: impl Fn(usize, &T, &mut Vec<u8>) -> anyhow::Result<()> + Sync,
-) -> anyhow::Result<()> {
-    const BATCH: usize = 128;
-    let mut buffers: Vec<Vec<u8>> = vec![Vec::new(); rayon::current_num_threads() * 4];
-    let wave_size = buffers.len() * BATCH;
-    for (wave, items) in items.chunks(wave_size).enumerate() {
-        buffers.par_iter_mut().zip(items.par_chunks(BATCH).enumerate()).try_for_each(|(buffer, (batch, items))| {
-            let first = wave * wave_size + batch * BATCH;
-            items.iter().enumerate().try_for_each(|(index, item)| render(first + index, item, buffer))
-        })?;
-        for buffer in &mut buffers {
-            out.write_all(buffer)?;
-            buffer.clear();
-        }
-    }
-    Ok(())
 }

@@ -10,6 +10,7 @@ use super::{ReportedFinding, RuleId};
 use crate::engine::{Evaluation, Verdict};
 use crate::model::finding::Action;
 use crate::model::object::Object;
+use crate::model::text::qualified;
 use crate::mutators::Notice;
 use crate::source::Source;
 
@@ -89,9 +90,16 @@ impl<'s> ObjectResult<'s> {
     }
 
     /// For an object that something else judges too, which is then not excluded.
-    pub fn add(&mut self, findings: impl Iterator<Item = ReportedFinding>) {
+    pub fn add(&mut self, findings: impl IntoIterator<Item = ReportedFinding>) {
         self.findings.extend(findings);
         self.verdict = Verdict::of(self.findings.iter().map(|finding| finding.action));
+    }
+
+    pub fn retain(&mut self, counts: impl FnMut(&ReportedFinding) -> bool) {
+        self.findings.retain(counts);
+        if self.verdict != Verdict::Excluded {
+            self.add([]);
+        }
     }
 
     pub fn is_mutated(&self) -> bool {
@@ -111,8 +119,7 @@ impl<'s> ObjectResult<'s> {
     }
 
     pub fn name_in_full(&self) -> String {
-        [self.kind.as_str(), " ", &self.namespace, if self.namespace.is_empty() { "" } else { "/" }, &self.name]
-            .concat()
+        [self.kind.as_str(), " ", &qualified(&self.namespace, &self.name)].concat()
     }
 
     /// `web.yaml:17:16`, or as much of that as is known.

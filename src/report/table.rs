@@ -1,29 +1,9 @@
-//! Tables in kubectl's style.
+//! A row for each finding, in kubectl's style.
 
 use std::io::Write;
 
-use comfy_table::{Table, presets};
-
 use super::{Report, write_each};
 use crate::model::text::printable;
-
-/// A borderless table for a few rows.
-pub fn plain_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    table_of(header.into(), rows.into_iter().map(Vec::from))
-}
-
-pub fn table_of(header: Vec<&str>, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    if header.iter().any(|title| !title.is_empty()) {
-        table.set_header(header.into_iter().map(printable));
-    }
-    for row in rows {
-        table.add_row(row.iter().map(|cell| cell.split('\n').map(printable).collect::<Vec<_>>().join("\n")));
-    }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
-    table.trim_fmt()
-}
 
 /// Padded here, because a report can have a hundred thousand rows.
 pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {

@@ -108,14 +108,7 @@ fn diagnostic(result: &ObjectResult, finding: &ReportedFinding, with_remedy: boo
     } else if let Some(place) = result.place(finding) {
         group = group.element(annotate_snippets::Origin::path(label(&place)));
     }
-    let wrapped = |text: &str| {
-        textwrap::fill(
-            &printable(text),
-            textwrap::Options::new(options.width.saturating_sub(14).max(40))
-                .break_words(false)
-                .word_splitter(textwrap::WordSplitter::NoHyphenation),
-        )
-    };
+    let wrapped = |text: &str| wrap(&printable(text), options.width.saturating_sub(14).max(40));
     group =
         group.element(Level::NOTE.with_name("in").message(wrapped(&format!("{}, {}", result.title(), finding.path))));
     if with_remedy {

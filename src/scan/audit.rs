@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use super::Selector;
-use super::groups::{Groups, Purpose, Setting};
-use super::live::{LiveScan, Question};
+use super::groups::{Groups, Setting};
+use super::live::LiveScan;
+use super::{Extras, Purpose};
 use crate::cluster::{ApiError, Cluster, ResourceType, Tolerate};
 use crate::config::Policy;
-use crate::engine::Verdict;
 use crate::host::Modules;
 use crate::model::kind::{Kind, classify, group_of};
 use crate::model::rule::Rule;
@@ -22,20 +22,18 @@ pub struct ClusterAudit<'a> {
     pub selector: Selector<'a>,
     /// Rules and `group/NAME`s. With none, all count.
     pub only: &'a [String],
-    /// It runs inside the webhook.
-    pub is_background: bool,
+    pub purpose: Purpose,
 }
 
 impl ClusterAudit<'_> {
     pub async fn run(&self, on_page: &dyn Fn(usize, usize)) -> anyhow::Result<Report<'static>> {
-        let Self { cluster, policy, modules, selector, only, is_background } = *self;
+        let Self { cluster, policy, modules, selector, only, purpose } = *self;
         if !selector.namespace.is_empty() {
             // A mistyped name would otherwise pass as a namespace with nothing wrong in it.
             let address = ResourceType::of(Kind::Namespace).at("", selector.namespace);
             let found = cluster.get(&address).await.tolerate(&[ApiError::FORBIDDEN])?;
             ensure!(found.is_none_or(|found| found.is_some()), "there is no {address}");
         }
-        let purpose = if is_background { Purpose::BackgroundAudit } else { Purpose::Audit };
         let setting = Setting { policy, cluster: Some(cluster), modules, has_files: false, purpose, only };
         let groups = Groups::gather(setting, &[], selector.namespace).await?;
         let scan = LiveScan {
@@ -43,7 +41,8 @@ impl ClusterAudit<'_> {
             policy,
             groups: Some(&groups),
             selector,
-            question: Question::Stored { names_pods: !is_background },
+            purpose,
+            extras: Extras::default(),
             starts_standing_in: false,
         };
         let mut report = scan.run(on_page, &mut |_, _, _| {}).await?;
@@ -55,10 +54,7 @@ impl ClusterAudit<'_> {
 
     /// Keeps the chosen rules' findings. Returns whether they judge the object at all, or it would count as compliant.
     fn narrow(&self, result: &mut ObjectResult) -> bool {
-        result.findings.retain(|finding| self.only.iter().any(|name| name == finding.rule.name()));
-        if result.verdict != Verdict::Excluded {
-            result.verdict = Verdict::of(result.findings.iter().map(|finding| finding.action));
-        }
+        result.retain(|finding| self.only.iter().any(|name| name == finding.rule.name()));
         let (kind, _) = classify(group_of(&result.api_version), &result.kind, &self.policy.custom_kinds);
         let judges =
             |name: &String| name.parse::<Rule>().map_or(result.is_judged_by_group, |rule| rule.can_judge(kind));

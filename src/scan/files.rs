@@ -5,7 +5,8 @@ use rayon::prelude::*;
 
 use super::StoredObjects;
 use super::applied::applied;
-use super::groups::{Case, GroupFinding, Groups};
+use super::groups::{GroupFinding, Groups};
+use super::{Extras, groups};
 use crate::config::{Policy, Sender};
 use crate::engine::{self, Context, Evaluation, Request, Verdict};
 use crate::fix::{self, Rewrite};
@@ -24,7 +25,7 @@ pub struct FileScan<'c> {
     /// Empty unless the files are judged against a cluster.
     pub stored: &'c StoredObjects,
     pub groups: &'c Groups,
-    pub wants_manifests: bool,
+    pub extras: Extras,
     pub wants_rewrites: bool,
 }
 
@@ -37,13 +38,13 @@ struct Judged<'s> {
 
 impl FileScan<'_> {
     /// `facts` are the cluster's, if any. The files' own Services and LimitRanges take the place of their namesakes.
-    pub fn run<'s>(&self, parsed: Parsed<'s, '_>, mut facts: Facts) -> (Report<'s>, Vec<Rewrite<'s>>) {
+    pub fn run<'s>(&self, parsed: Parsed<'s, '_>, facts: &mut Facts) -> (Report<'s>, Vec<Rewrite<'s>>) {
         let Parsed { documents, errors, notes, skipped } = parsed;
         if !self.groups.is_empty() {
             self.groups.set_facts(facts.clone());
         }
-        self.learn(&documents, &mut facts);
-        let context = Context { policy: self.policy, facts: &facts, now: jiff::Timestamp::now() };
+        self.learn(&documents, facts);
+        let context = Context { policy: self.policy, facts, now: jiff::Timestamp::now() };
         let judge_batch = |documents: &[Document<'s, '_>]| {
             let (mut judged, mut arena) = (Judged::default(), Bump::new());
             for document in documents {
@@ -99,7 +100,7 @@ impl FileScan<'_> {
         let (source, may_be_quoted) = (document.source, document.may_be_quoted());
         let mut changes: Vec<fix::Change> = Vec::new();
         for manifest in document.manifests.iter().filter(|it| !self.groups.is_invalid(source, it.node.offset)) {
-            let (object, namespace, evaluation, by_groups) = match self.evaluate(manifest, context, arena) {
+            let (object, namespace, mut evaluation, by_groups) = match self.evaluate(manifest, context, arena) {
                 Ok(evaluated) => evaluated,
                 Err(error) => {
                     let offset = if error.offset == 0 { manifest.node.offset } else { error.offset };
@@ -107,22 +108,19 @@ impl FileScan<'_> {
                     continue;
                 }
             };
-            if self.wants_rewrites {
+            if self.wants_rewrites || self.extras.diff {
                 // A file is fixed as if its object were new, whatever the cluster holds.
-                let request = Request { object: &object, old: None, namespace, sender: Sender::Person };
-                let edits = engine::mutate(request, context, arena).edits;
-                changes.extend((!edits.is_empty()).then_some(fix::Change {
-                    manifest,
-                    edits,
-                    result: judged.results.len(),
-                }));
+                let as_new = Request { object: &object, old: None, namespace, sender: Sender::Person };
+                let edits = match self.stored.get(&object, namespace) {
+                    Some(_) => engine::mutate(as_new, context, arena).edits,
+                    None => std::mem::take(&mut evaluation.edits),
+                };
+                changes.extend(fix::Change::new(manifest, edits, judged.results.len()));
             }
-            let text = self.wants_manifests.then(|| yaml::to_string(&evaluation.mutated)).transpose();
+            let text = self.extras.manifest.then(|| yaml::to_string(&evaluation.mutated)).transpose();
             let origin = Origin { source, offset: manifest.node.offset as usize, may_be_quoted };
             let mut result = ObjectResult::new(&object, namespace, evaluation, Some(origin));
-            by_groups
-                .into_iter()
-                .for_each(|found| result.add(found.into_iter().map(|it| it.report(&object, Some(source)))));
+            by_groups.into_iter().for_each(|found| result.add(groups::reported(found, &object, Some(source))));
             match text {
                 Ok(text) => result.manifest = text,
                 Err(error) => {
@@ -132,7 +130,11 @@ impl FileScan<'_> {
             judged.results.push(result);
         }
         if !changes.is_empty() {
-            judged.rewrites.push(fix::rewrite(document, changes, arena, &mut judged.results));
+            let rewrite = fix::rewrite(document, &changes, arena);
+            if self.extras.diff {
+                fix::add_diffs(document, &changes, &rewrite, arena, &mut judged.results);
+            }
+            judged.rewrites.extend(self.wants_rewrites.then_some(rewrite));
         }
     }
 
@@ -159,8 +161,7 @@ impl FileScan<'_> {
         let (evaluation, mut by_groups) = (engine::evaluate(request, context, arena)?, None);
         if !self.groups.is_empty() {
             let mutated = &Object::read(evaluation.mutated, kinds)?;
-            by_groups =
-                self.groups.judge(Case { object: mutated, old: old.as_ref(), namespace, sender, policy }, arena);
+            by_groups = self.groups.judge(Request { object: mutated, ..request }, policy, arena);
             if evaluation.verdict != Verdict::Denied && !by_groups.iter().flatten().any(|it| it.action == Action::Deny)
             {
                 self.groups.admit(mutated, namespace);

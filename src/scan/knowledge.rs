@@ -1,29 +1,21 @@
 //! What a cluster knows that bears on a verdict.
 
-use std::collections::{BTreeSet, HashMap};
-
 use bumpalo::Bump;
-use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::groups::Groups;
 use crate::source::Remark;
 
-use super::selection::judged_types;
-use crate::cluster::{Address, ApiError, Cluster, ResourceType, Selection, Settings, text};
-use crate::config::{Fields, Policy};
+use crate::cluster::{ApiError, Cluster, ResourceType, Selection, Settings, text};
+use crate::config::Fields;
 use crate::model::facts::Facts;
 use crate::model::json::JsonReader;
-use crate::model::kind::{Kind, group_of};
-use crate::model::node::Node;
+use crate::model::kind::Kind;
 use crate::model::object::Object;
 
-const CONCURRENT_READS: usize = 16;
-
 pub async fn namespace_names(cluster: &Cluster) -> Result<Vec<String>, ApiError> {
-    let namespaces = cluster.list(&ResourceType::of(Kind::Namespace).at("", ""), Selection::default()).await?;
-    Ok(namespaces.iter().map(|namespace| text(&namespace["metadata"]["name"]).into()).collect())
+    let name = |namespace: Value| text(&namespace["metadata"]["name"]).into();
+    cluster.list_as(&ResourceType::of(Kind::Namespace).at("", ""), Selection::default(), name).await
 }
 
 /// The installed configuration, as a base for flags. What a user should know about it goes into `notes`.
@@ -77,45 +69,4 @@ pub async fn cluster_facts(
         }
     }
     Ok(facts)
-}
-
-/// The stored versions of the objects in some files.
-#[derive(Default)]
-pub struct StoredObjects(HashMap<[String; 4], Value>);
-
-impl StoredObjects {
-    /// Also returns the facts of the objects' namespaces.
-    pub async fn fetch<'a>(
-        cluster: &Cluster,
-        policy: &Policy,
-        groups: &Groups,
-        manifests: impl Iterator<Item = Node<'a>>,
-        default_namespace: &str,
-        gaps: &mut Vec<Remark>,
-    ) -> Result<(Self, Facts), ApiError> {
-        let types = judged_types(cluster, policy, Some(groups), gaps).await?;
-        let address = |node: Node| {
-            let served = types.iter().find(|served| served.resource.is(node.str("apiVersion"), node.str("kind")))?;
-            let [namespace, name] = ["namespace", "name"].map(|key| node.get("metadata").str(key));
-            Some(served.at(if namespace.is_empty() { default_namespace } else { namespace }, name))
-        };
-        let addresses: Vec<Address> = manifests.filter_map(address).collect();
-        let namespaces: BTreeSet<&str> =
-            addresses.iter().map(|it| it.namespace.as_str()).filter(|it| !it.is_empty()).collect();
-        let read = async |address: &Address| {
-            let key =
-                [address.resource.group(), &address.resource.kind, &address.namespace, &address.name].map(String::from);
-            Ok(cluster.get(address).await?.map(|object| (key, object)))
-        };
-        let reads = futures::stream::iter(addresses.iter().filter(|address| !address.name.is_empty())).map(read);
-        let found: Vec<Option<([String; 4], Value)>> =
-            reads.buffer_unordered(CONCURRENT_READS).try_collect::<_>().await?;
-        Ok((Self(found.into_iter().flatten().collect()), cluster_facts(cluster, namespaces, gaps).await?))
-    }
-
-    pub fn get(&self, object: &Object, namespace: &str) -> Option<&Value> {
-        let key =
-            || [group_of(object.api_version), object.kind_name, namespace, object.metadata.name].map(String::from);
-        if self.0.is_empty() { None } else { self.0.get(&key()) }
-    }
 }

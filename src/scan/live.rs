@@ -2,6 +2,8 @@
 
 use serde_json::value::RawValue;
 
+use super::Extras;
+use super::Purpose;
 use super::cluster_facts;
 use super::groups::Groups;
 use super::selection::{Selector, judged_types};
@@ -14,20 +16,13 @@ use crate::model::object::Object;
 use crate::report::{Gap, ObjectResult, Report};
 use crate::source::Remark;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Question {
-    /// What if each object were submitted anew?
-    Submitted { wants_manifests: bool, wants_diffs: bool },
-    /// How does each object stand as it is? Without `names_pods`, replacing a Pod changes no finding.
-    Stored { names_pods: bool },
-}
-
 pub struct LiveScan<'c> {
     pub cluster: &'c Cluster,
     pub policy: &'c Policy,
     pub groups: Option<&'c Groups>,
     pub selector: Selector<'c>,
-    pub question: Question,
+    pub purpose: Purpose,
+    pub extras: Extras,
     /// The webhook is about to be installed where the API server does not enforce Pod Security labels.
     pub starts_standing_in: bool,
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Selector;
-use super::live::{LiveScan, Question};
-use super::tally::{is_running_pod, replacement_findings};
+use super::live::LiveScan;
+use super::pods::{is_running_pod, replacement_findings};
+use super::{Extras, Purpose};
 use crate::cluster::{ApiError, Cluster, Selection, Tolerate, text, types};
 use crate::config::{Policy, Spec};
 use crate::engine::{Context, Verdict};
@@ -88,7 +89,8 @@ impl Preview {
             policy,
             selector: Selector::default(),
             groups: None,
-            question: Question::Submitted { wants_manifests: false, wants_diffs: false },
+            purpose: Purpose::Check,
+            extras: Extras::default(),
             starts_standing_in,
         };
         let mut report = scan.run(on_page, &mut on_pod).await?;
@@ -96,8 +98,7 @@ impl Preview {
         for result in
             report.results.iter_mut().filter(|_| !starts_standing_in && !policy.changes_admission_defaults(previous))
         {
-            result.findings.retain(|finding| finding.rule != Rule::Admission.into());
-            result.verdict = Verdict::of(result.findings.iter().map(|finding| finding.action));
+            result.retain(|finding| finding.rule != Rule::Admission.into());
         }
         let autoscaled = autoscaled(cluster).await?;
         for result in

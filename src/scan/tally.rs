@@ -5,16 +5,16 @@ use std::hash::{BuildHasher, RandomState};
 
 use bumpalo::Bump;
 
-use super::groups::Case;
-use super::live::{LiveScan, Question, Visitor};
+use super::live::{LiveScan, Visitor};
+use super::pods::{is_in_use, is_running_pod, pod_findings, replacement_findings};
+use super::{Purpose, groups};
 use crate::cluster::{Address, ApiError, ResourceType, Served, Tolerate};
 use crate::config::Sender;
 use crate::engine::{self, Context, Request};
 use crate::fix;
-use crate::model::finding::{Action, Finding};
 use crate::model::json::JsonReader;
 use crate::model::kind::{Kind, classify, group_of};
-use crate::model::object::{Body, Object, Owner};
+use crate::model::object::{Object, Owner};
 use crate::model::view::Shaped;
 use crate::report::{ObjectResult, Report, ReportedFinding, SharedTexts};
 use crate::source::{Remark, yaml};
@@ -146,15 +146,15 @@ impl<'t, 'v> Tally<'t, 'v> {
     {
         let (namespace, index, policy) = (object.metadata.namespace, self.report.results.len(), self.context.policy);
         let request = Request { object, old: None, namespace, sender: Sender::Unknown };
-        let evaluation = match self.scan.question {
-            Question::Stored { .. } => engine::inspect(request, self.context),
-            Question::Submitted { .. } => engine::evaluate(request, self.context, arena)?,
+        let evaluation = match self.scan.purpose {
+            Purpose::Check => engine::evaluate(request, self.context, arena)?,
+            Purpose::Audit | Purpose::BackgroundAudit => engine::inspect(request, self.context),
         };
         let mutated = evaluation.mutated;
         let by_groups = match self.scan.groups.filter(|groups| !groups.is_empty()) {
             Some(groups) => {
                 let object = &Object::read_as(mutated, object.api_version, object.kind_name, &policy.custom_kinds)?;
-                groups.judge(Case { object, old: None, namespace, sender: Sender::Unknown, policy }, arena)
+                groups.judge(Request { object, ..request }, policy, arena)
             }
             None => None,
         };
@@ -165,19 +165,15 @@ impl<'t, 'v> Tally<'t, 'v> {
         self.reported.extend(security.map(|finding| self.hasher.hash_one((index, finding.identity()))));
         let mut result = ObjectResult::new(object, namespace, evaluation, None);
         (result.uid, result.is_judged_by_group) = (object.metadata.uid.into(), by_groups.is_some());
-        by_groups.into_iter().for_each(|found| result.add(found.into_iter().map(|it| it.report(object, None))));
+        by_groups.into_iter().for_each(|found| result.add(groups::reported(found, object, None)));
         self.texts.share(&mut result.findings);
-        if let Question::Submitted { wants_manifests, wants_diffs } = self.scan.question {
-            let as_manifest = |node| fix::without_server_fields(node, object, arena);
-            match wants_manifests.then(|| yaml::to_string(&as_manifest(mutated).to_json())).transpose() {
-                Ok(text) => result.manifest = text,
-                Err(error) => {
-                    self.report.errors.push(Remark::general(format!("cannot print {}: {error}", result.title())))
-                }
-            }
-            if wants_diffs && result.is_mutated() {
-                result.diff = fix::diff_objects(&result.title(), as_manifest(object.node), as_manifest(mutated));
-            }
+        let as_manifest = |node| fix::without_server_fields(node, object, arena);
+        match self.scan.extras.manifest.then(|| yaml::to_string(&as_manifest(mutated).to_json())).transpose() {
+            Ok(text) => result.manifest = text,
+            Err(error) => self.report.errors.push(Remark::general(format!("cannot print {}: {error}", result.title()))),
+        }
+        if self.scan.extras.diff && result.is_mutated() {
+            result.diff = fix::diff_objects(&result.title(), as_manifest(object.node), as_manifest(mutated));
         }
         self.report.results.push(result);
         Ok(Some(index))
@@ -185,9 +181,9 @@ impl<'t, 'v> Tally<'t, 'v> {
 
     /// What only the Pod shows, such as an injected sidecar.
     fn add_pod_findings(&mut self, pod: &Object, index: usize) {
-        let mut findings = match self.scan.question {
-            Question::Stored { .. } => pod_findings(pod, self.context),
-            Question::Submitted { .. } => replacement_findings(pod, self.context),
+        let mut findings = match self.scan.purpose {
+            Purpose::Check => replacement_findings(pod, self.context),
+            Purpose::Audit | Purpose::BackgroundAudit => pod_findings(pod, self.context),
         };
         findings.retain(|finding| self.reported.insert(self.hasher.hash_one((index, finding.identity()))));
         let findings = findings.into_iter().map(|finding| ReportedFinding::new(finding, pod.node, None));
@@ -197,18 +193,18 @@ impl<'t, 'v> Tally<'t, 'v> {
     /// A group counts once for a workload, however many of its Pods it would refuse.
     fn add_group_findings<'a>(&mut self, made: &Object<'a>, index: usize, arena: &'a Bump) {
         let (namespace, policy) = (made.metadata.namespace, self.context.policy);
-        let case = Case { object: made, old: None, namespace, sender: Sender::Controller, policy };
-        let Some(found) = self.scan.groups.and_then(|groups| groups.judge(case, arena)) else { return };
+        let request = Request { object: made, old: None, namespace, sender: Sender::Controller };
+        let Some(mut found) = self.scan.groups.and_then(|groups| groups.judge(request, policy, arena)) else { return };
         self.report.results[index].is_judged_by_group = true;
         let known = &self.report.results[index].findings;
-        let new = found.into_iter().filter(|finding| !known.iter().any(|it| it.rule.name() == &*finding.rule));
-        self.add_under(index, made, new.map(|finding| finding.report(made, None)).collect());
+        found.retain(|finding| !known.iter().any(|it| it.rule.name() == &*finding.rule));
+        self.add_under(index, made, groups::reported(found, made, None));
     }
 
     fn add_under(&mut self, index: usize, made: &Object, findings: Vec<ReportedFinding>) {
         let in_it = |finding: ReportedFinding| {
-            let message = match self.scan.question {
-                Question::Stored { names_pods: false } => format!("{} (in a {})", finding.message, made.kind_name),
+            let message = match self.scan.purpose {
+                Purpose::BackgroundAudit => format!("{} (in a {})", finding.message, made.kind_name),
                 _ => format!("{} (in {} {})", finding.message, made.kind_name, made.name()),
             };
             ReportedFinding { message: message.into(), ..finding }
@@ -217,34 +213,4 @@ impl<'t, 'v> Tally<'t, 'v> {
             self.report.results[index].add(findings.into_iter().map(in_it));
         }
     }
-}
-
-pub fn is_running_pod(object: &Object) -> bool {
-    object.kind == Kind::Pod && !matches!(object.node.get("status").str("phase"), "Succeeded" | "Failed")
-}
-
-/// Not a Deployment's earlier revision, and not a Job or a Pod that has ended.
-fn is_in_use(made: &Object) -> bool {
-    match (made.kind, &made.body) {
-        (Kind::ReplicaSet, Body::Workload { replicas, .. }) => *replicas > 0,
-        (Kind::Job, _) => !made.node.get("status").get("active").is_null(),
-        _ => is_running_pod(made),
-    }
-}
-
-/// What would be found in the Pod that a controller makes to replace this one.
-pub fn replacement_findings<'a>(pod: &Object<'a>, context: Context) -> Vec<Finding<'a>> {
-    let mut findings = pod_findings(pod, context);
-    findings.retain(|finding| !finding.path.passes_through("ephemeralContainers"));
-    findings
-}
-
-fn pod_findings<'a>(pod: &Object<'a>, context: Context) -> Vec<Finding<'a>> {
-    let sender = if pod.is_mirror_pod() { Sender::Kubelet } else { Sender::Controller };
-    let request = Request { object: pod, old: None, namespace: pod.metadata.namespace, sender };
-    let mut findings = engine::validate(request, context);
-    findings.extend(
-        engine::admission::predict(request, context).into_iter().filter(|finding| finding.action == Action::Deny),
-    );
-    findings
 }

@@ -13,13 +13,12 @@ pub fn read_configuration(path: &Path) -> Result<Fields, Remark> {
     let (sources, mut arenas) = ([Source::read(provenance)?], Vec::new());
     let (source, parsed) = (&sources[0], parse_all(&sources, &mut arenas, &|_| {}));
     let expected = format!("a configuration has apiVersion: {} and kind: {}", config::API_VERSION, config::KIND);
-    if let Some(mut error) = parsed.errors.into_iter().next() {
+    if let Some(mut error) = parsed.errors.first().cloned() {
         error.message.extend(error.message.contains("object").then(|| format!("; {expected}")));
         return Err(error);
     }
-    let objects = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node);
     let mut ours =
-        objects.filter(|node| node.str("kind") == config::KIND && node.str("apiVersion") == config::API_VERSION);
+        parsed.nodes().filter(|node| node.str("kind") == config::KIND && node.str("apiVersion") == config::API_VERSION);
     let at = |offset: u32, message: String| Remark::at(source, offset as usize, message);
     let resource =
         ours.next().ok_or_else(|| Remark::about(&source.name, format!("it holds no configuration: {expected}")))?;

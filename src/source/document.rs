@@ -140,6 +140,11 @@ fn parse_json<'a>(arena: &'a Bump, source: &'a str, range: Range<usize>) -> Resu
 }
 
 impl<'s: 'a, 'a> Parsed<'s, 'a> {
+    /// Every object.
+    pub fn nodes(&self) -> impl Iterator<Item = Node<'a>> {
+        self.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node)
+    }
+
     fn read(&mut self, piece: &Piece<'s>, arena: &'a Bump) {
         let Piece { source, is_json, .. } = *piece;
         let range = match &piece.range {

@@ -36,9 +36,8 @@ pub fn read_policies(path: &Path, policy: &Policy) -> Result<Vec<Group>, Remark>
             groups.push(from_entry(entry).map_err(at_fault)?);
         }
     } else {
-        parsed.errors.into_iter().next().map_or(Ok(()), Err)?;
-        let nodes = parsed.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node);
-        for node in nodes.filter(|node| is_group(node.str("apiVersion"), node.str("kind"))) {
+        parsed.errors.first().cloned().map_or(Ok(()), Err)?;
+        for node in parsed.nodes().filter(|node| is_group(node.str("apiVersion"), node.str("kind"))) {
             groups.push(read_group(node, "default", policy).map_err(|error| group_error(source, node, &error))?);
         }
     }

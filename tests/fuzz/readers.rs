@@ -12,9 +12,9 @@ use kubectl_safeguards::model::image::ImageRef;
 use kubectl_safeguards::model::object::Object;
 use kubectl_safeguards::model::quantity::Quantity;
 use kubectl_safeguards::report::{Format, TextOptions};
-use kubectl_safeguards::scan::StoredObjects;
+use kubectl_safeguards::scan::{Extras, Purpose, StoredObjects};
 use kubectl_safeguards::scan::files::FileScan;
-use kubectl_safeguards::scan::groups::{Groups, Purpose, Setting};
+use kubectl_safeguards::scan::groups::{Groups, Setting};
 use kubectl_safeguards::source::{Provenance, Source, parse_all};
 use kubectl_safeguards::wasm::Limits;
 use kubectl_safeguards::webhook::review::Review;
@@ -44,10 +44,10 @@ fn manifest(bytes: &[u8]) {
         default_namespace: "a",
         stored: &stored,
         groups: &Groups::new(setting),
-        wants_manifests: true,
+        extras: Extras { manifest: true, diff: true },
         wants_rewrites: true,
     };
-    let (report, _) = scan.run(parse_all(&sources, &mut arenas, &|_| {}), Facts::default());
+    let (report, _) = scan.run(parse_all(&sources, &mut arenas, &|_| {}), &mut Facts::default());
     let options = TextOptions {
         colour: false,
         width: 80,

@@ -46,7 +46,7 @@ impl Registration {
     }
 
     pub async fn remove(&self, cluster: &Cluster) -> Result<bool, ApiError> {
-        if self.current.is_some() { cluster.delete(&self.address, "").await.map(|()| true) } else { Ok(false) }
+        if self.current.is_some() { cluster.delete(&self.address, &[]).await.map(|()| true) } else { Ok(false) }
     }
 
     fn with(&self, settings: &Settings, webhooks: Vec<Value>) -> Value {

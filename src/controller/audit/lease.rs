@@ -9,18 +9,14 @@ use crate::cluster::{ApiError, Cluster, MANAGED_BY, Tolerate, audit_lease, text}
 
 const SECONDS: u64 = 20;
 
-pub enum Turn<'t> {
-    Ours(Lease<'t>),
-    Another,
-}
-
 pub struct Lease<'l> {
     cluster: &'l Cluster,
     stored: Value,
 }
 
 impl<'l> Lease<'l> {
-    pub async fn take(cluster: &'l Cluster) -> Result<Turn<'l>, ApiError> {
+    /// `None` while another replica has it.
+    pub async fn take(cluster: &'l Cluster) -> Result<Option<Self>, ApiError> {
         let address = audit_lease();
         let metadata = json!({"name": address.name, "labels": {MANAGED_BY.0: MANAGED_BY.1}});
         let stored = cluster.get(&address).await?.unwrap_or_else(|| json!({"metadata": metadata}));
@@ -30,7 +26,7 @@ impl<'l> Lease<'l> {
                 .is_some_and(|renewed| Timestamp::now().duration_since(renewed).unsigned_abs().as_secs() < SECONDS);
         let mut lease = Self { cluster, stored };
         let is_taken = !is_held && lease.write(true).await.tolerate(&[ApiError::CONFLICT])?.is_some();
-        Ok(if is_taken { Turn::Ours(lease) } else { Turn::Another })
+        Ok(is_taken.then_some(lease))
     }
 
     /// `work` is dropped if the lease is lost.

@@ -11,11 +11,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use self::lease::{Lease, Turn};
+use self::lease::Lease;
+use crate::cluster::Manners;
 use crate::cluster::{ApiError, Cluster, ConnectionOptions, PolicyReports, Settings};
 use crate::config::Policy;
 use crate::host::{BACKGROUND, Modules};
 use crate::report::Report;
+use crate::scan::Purpose;
 use crate::scan::Selector;
 use crate::scan::audit::ClusterAudit;
 use crate::source::Remark;
@@ -24,8 +26,6 @@ use crate::webhook::State;
 /// How soon a replica notices a new configuration, or that the other one has died in a pass.
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
-/// Leaves the API server to others between pages.
-const BETWEEN_PAGES: Duration = Duration::from_millis(100);
 
 pub struct Auditor<'a> {
     pub cluster: &'a Cluster,
@@ -72,7 +72,7 @@ impl Auditor<'_> {
         if let Some(due) = due_later().await? {
             return Ok(due);
         }
-        if let Turn::Ours(lease) = Lease::take(self.cluster).await? {
+        if let Some(lease) = Lease::take(self.cluster).await? {
             let pass = Pass { connection: self.connection.clone(), modules: self.modules.clone(), policy, generation };
             // The other replica may have finished a pass since the first look.
             lease
@@ -112,17 +112,18 @@ impl Pass {
     }
 
     async fn run(&self) -> anyhow::Result<()> {
-        let (cluster, started) = (&self.connection.connect().await?, std::time::Instant::now());
+        let (mut cluster, started) = (self.connection.connect().await?, std::time::Instant::now());
+        cluster.manners = Manners::GENTLE;
+        let cluster = &cluster;
         let audit = ClusterAudit {
             cluster,
             policy: &self.policy,
             modules: &self.modules,
             selector: Selector::default(),
             only: &[],
-            is_background: true,
+            purpose: Purpose::BackgroundAudit,
         };
-        let pace = |read: usize, _| std::thread::sleep(BETWEEN_PAGES * read as u32 / 500);
-        let mut report: Report = audit.run(&pace).await?;
+        let mut report: Report = audit.run(&|_, _| {}).await?;
         // A first pass over a large cluster writes thousands of reports, which the summary need not wait for.
         publish(cluster, json!(summary::of(&report, self.generation))).await?;
         let written = match reports::synchronise(cluster, &report).await {

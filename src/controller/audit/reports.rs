@@ -42,7 +42,7 @@ pub async fn synchronise(cluster: &Cluster, report: &Report<'_>) -> Result<usize
     let mut outcomes: Vec<Result<(), ApiError>> =
         stream::iter(changed).map(write).buffer_unordered(WRITES_AT_ONCE).collect().await;
     stale.extend(stored.into_values().filter(|known| !is_in_doubt(known)).map(|known| known.address));
-    let removals = stream::iter(&stale).map(|address| cluster.delete(address, ""));
+    let removals = stream::iter(&stale).map(|address| cluster.delete(address, &[]));
     outcomes.extend(removals.buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().await);
     let count = outcomes.len();
     outcomes.into_iter().collect::<Result<(), ApiError>>().map(|()| count)

@@ -22,13 +22,13 @@ impl Native for Privileged {
     fn judge(&self, input: &Input, _: &Caller) -> Result<Outcome, String> {
         let Some(pod) = input.pod()? else { return Ok(Outcome::Accepted) };
         let roles = [
-            (Role::Regular, "", false),
-            (Role::Init, "init ", self.skip_init_containers),
-            (Role::Ephemeral, "ephemeral ", self.skip_ephemeral_containers),
+            (Role::Regular, false),
+            (Role::Init, self.skip_init_containers),
+            (Role::Ephemeral, self.skip_ephemeral_containers),
         ];
-        let found = roles.into_iter().filter(|(.., is_skipped)| !is_skipped).find_map(|(role, adjective, _)| {
+        let found = roles.into_iter().filter(|(.., is_skipped)| !is_skipped).find_map(|(role, _)| {
             let container = pod.containers().find(|it| it.role == role && it.security().privileged)?;
-            let message = ["Privileged ", adjective, "container is not allowed"].concat();
+            let message = ["Privileged ", role.adjective(), "container is not allowed"].concat();
             Some(Outcome::rejected(message, &container.path(&["securityContext", "privileged"])))
         });
         Ok(found.unwrap_or(Outcome::Accepted))

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::model::image::ImageRef;
 use crate::model::kind::Kind;
 use crate::model::object::Object;
+use crate::model::pod::Role;
 
 /// `json` is the object's own.
 pub fn fill(json: &mut Value, object: &Object) {
@@ -35,8 +36,8 @@ fn fill_pod(spec: &mut Value, is_pod: bool) {
         let account = spec["serviceAccount"].as_str().unwrap_or("default");
         set(spec, json!({"serviceAccountName": account, "enableServiceLinks": true}));
     }
-    for list in ["initContainers", "containers"] {
-        each(spec, list, |container| {
+    for role in Role::ALL {
+        each(spec, role.field(), |container| {
             let image = ImageRef::split(container["image"].as_str().unwrap_or_default());
             let is_latest = image.implied_tag() == Some("latest");
             set(

@@ -15,15 +15,9 @@ use crate::groups::{self, Group, Matcher, is_group};
 use crate::host::{FileObjects, Modules, Outside, Pace};
 use crate::model::kind::Kind;
 use crate::model::node::Node;
+use crate::scan::Purpose;
 use crate::scan::selection::served_in;
 use crate::source::{Document, Remark, group_error, read_group};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Check,
-    Audit,
-    BackgroundAudit,
-}
 
 #[derive(Clone, Copy)]
 pub struct Setting<'s> {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::reporting::hide_private_values;
 use super::{Entry, Groups, requests};
 use crate::config::{FailurePolicy, Policy, Sender};
+use crate::engine::Request;
 use crate::groups::{Cause, Decision, Group, GroupMode, Input, Outcome, Run, Subject};
 use crate::host::BACKGROUND;
 use crate::model::finding::Action;
@@ -18,16 +19,6 @@ use crate::model::kind::Kind;
 use crate::model::object::Object;
 use crate::report::{Gap, RuleId};
 use crate::source::Remark;
-
-#[derive(Clone, Copy)]
-pub struct Case<'c, 'a> {
-    /// As it is after mutation.
-    pub object: &'c Object<'a>,
-    pub old: Option<&'c Object<'a>>,
-    pub namespace: &'c str,
-    pub sender: Sender,
-    pub policy: &'c Policy,
-}
 
 pub struct GroupFinding {
     pub rule: Arc<str>,
@@ -42,18 +33,19 @@ pub struct GroupFinding {
 }
 
 impl Groups {
-    /// `None` where no group would be asked.
-    pub fn judge<'a>(&self, case: Case<'_, 'a>, arena: &'a Bump) -> Option<Vec<GroupFinding>> {
+    /// Takes the object as it is after mutation. `None` where no group would be asked.
+    pub fn judge<'a>(&self, request: Request<'_, 'a>, policy: &Policy, arena: &'a Bump) -> Option<Vec<GroupFinding>> {
         if self.is_empty() {
             return None;
         }
-        let mut findings = self.judge_as(case, &self.user, &[]);
-        let workload = case.object;
+        let mut findings = self.judge_as(request, policy, &self.user, &[]);
+        let workload = request.object;
         if let Some(template) = workload.pod().filter(|_| !matches!(workload.kind, Kind::Pod | Kind::PodTemplate))
             && let Ok(pod) = Object::read_as(requests::pod_of(workload, template, arena), "v1", "Pod", &[])
         {
-            let case = Case { object: &pod, old: None, sender: Sender::Controller, ..case };
-            let found = self.judge_as(case, &requests::pod_maker(workload), findings.as_deref().unwrap_or_default());
+            let request = Request { object: &pod, old: None, sender: Sender::Controller, ..request };
+            let found =
+                self.judge_as(request, policy, &requests::pod_maker(workload), findings.as_deref().unwrap_or_default());
             let in_template = |finding: GroupFinding| GroupFinding {
                 message: finding.message + " (in its Pods)",
                 pointer: template.path(&[]).pointer() + &finding.pointer,
@@ -78,8 +70,14 @@ impl Groups {
     }
 
     /// A group that has one of the `earlier` findings is not asked again.
-    fn judge_as(&self, case: Case, user: &Value, earlier: &[GroupFinding]) -> Option<Vec<GroupFinding>> {
-        let Case { object, old, namespace, sender, policy } = case;
+    fn judge_as(
+        &self,
+        request: Request,
+        policy: &Policy,
+        user: &Value,
+        earlier: &[GroupFinding],
+    ) -> Option<Vec<GroupFinding>> {
+        let Request { object, old, namespace, sender } = request;
         let (served, json) = (self.type_of(object.api_version, object.kind_name), OnceCell::new());
         let namespace_labels = &|| self.labels_for(object, namespace);
         let subject = Subject { object, old, resource: &served.resource.plural, namespace, namespace_labels };

@@ -12,8 +12,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use serde_json::Value;
 
-pub use gathering::{Purpose, Setting};
-pub use judging::{Case, GroupFinding};
+pub use gathering::Setting;
+pub use judging::GroupFinding;
+pub use reporting::reported;
 
 use crate::cluster::Served;
 use crate::groups::{Group, Host, Matcher};

@@ -10,6 +10,7 @@ use crate::cluster::{items, text};
 use crate::model::node::Node;
 use crate::model::object::Object;
 use crate::model::path::{FieldPath, Segment};
+use crate::model::pod::Role;
 use crate::report::{ReportedFinding, RuleId};
 use crate::source::Source;
 
@@ -17,25 +18,17 @@ const HIDDEN: &str = "[hidden]";
 /// A shorter value is no secret, and hiding it would garble the words around it.
 const MIN_HIDDEN: usize = 5;
 
-impl GroupFinding {
-    pub fn report(mut self, object: &Object, source: Option<&Source>) -> ReportedFinding {
-        if self.is_from_module {
-            hide_private_values(
-                self.causes.iter_mut().map(|cause| &mut cause.message).chain([&mut self.message]),
-                object,
-            );
-        }
-        let (rule, path) = (RuleId::Group(self.rule), path_in(object.node, &self.pointer));
-        let finding = ReportedFinding::at(
-            rule,
-            self.action,
-            [self.message.into(), self.remedy.into()],
-            &path,
-            object.node,
-            source,
-        );
-        ReportedFinding { causes: Some(self.causes.into()), ..finding }
-    }
+pub fn reported(mut findings: Vec<GroupFinding>, object: &Object, source: Option<&Source>) -> Vec<ReportedFinding> {
+    let from_modules = findings.iter_mut().filter(|finding| finding.is_from_module);
+    let texts =
+        from_modules.flat_map(|it| it.causes.iter_mut().map(|cause| &mut cause.message).chain([&mut it.message]));
+    hide_private_values(texts, object);
+    let report = |it: GroupFinding| {
+        let (words, path) = ([it.message.into(), it.remedy.into()], path_in(object.node, &it.pointer));
+        let finding = ReportedFinding::at(RuleId::Group(it.rule), it.action, words, &path, object.node, source);
+        ReportedFinding { causes: Some(it.causes.into()), ..finding }
+    };
+    findings.into_iter().map(report).collect()
 }
 
 /// With no pointer, the finding is about the whole object, and stands at its name.
@@ -50,7 +43,7 @@ fn path_in<'a>(mut node: Node<'a>, pointer: &'a str) -> FieldPath<'a> {
 }
 
 pub(super) fn hide_private_values<'t>(texts: impl IntoIterator<Item = &'t mut String>, object: &Object) {
-    let values = private_values(object);
+    let values = std::cell::LazyCell::new(|| private_values(object));
     for text in texts {
         values.iter().rev().for_each(|(_, value)| *text = text.replace(value, HIDDEN));
     }
@@ -70,7 +63,7 @@ fn private_values(object: &Object) -> BTreeSet<(usize, String)> {
         }
     }
     let spec = object.pod().map_or(Value::Null, |pod| pod.spec_node.to_json());
-    let containers = ["initContainers", "containers", "ephemeralContainers"].iter().flat_map(|key| items(&spec[key]));
+    let containers = Role::ALL.iter().flat_map(|role| items(&spec[role.field()]));
     values.extend(
         containers.flat_map(|container| items(&container["env"])).map(|variable| text(&variable["value"]).into()),
     );
