@@ -46,8 +46,7 @@ fn parse_rule(name: &str) -> Result<Rule, String> {
 }
 
 fn group(rule: Rule) -> String {
-    let check = pod_security::ALL.iter().find(|check| check.explanation.rule == rule);
-    check.map_or("Safeguard".into(), |check| format!("{:?}", check.level))
+    pod_security::level_of(rule).map_or("Safeguard".into(), |level| format!("{level:?}"))
 }
 
 fn applies(rule: Rule) -> String {

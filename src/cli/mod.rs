@@ -10,6 +10,7 @@ mod dry_run;
 mod explain;
 mod hosting_flags;
 mod image;
+mod impact;
 mod list;
 mod modules;
 mod present;

@@ -1,9 +1,10 @@
 //! Policy groups, as the cluster stores them.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Address, ApiError, Cluster, ResourceType, Selection, Tolerate, is_ours, text, types};
+use super::{GroupStatus, Reason};
 use crate::groups::API_GROUP;
 use crate::model::text::qualified;
 
@@ -30,14 +31,17 @@ impl GroupDefinitions {
             false => Self::Foreign,
         })
     }
+
+    /// The groups that are the webhook's to enforce.
+    pub async fn our_groups(self, cluster: &Cluster) -> Result<Vec<StoredGroup>, ApiError> {
+        if self == Self::Ours { StoredGroup::list(cluster).await } else { Ok(Vec::new()) }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct StoredGroup(pub Value);
 
 impl StoredGroup {
-    pub const NOT_IN_FORCE: &str = "The group is not in force";
-
     /// The cluster's own first, and then the tenants' from the oldest, which is their order of precedence.
     pub async fn list(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
         let list = async |resource: ResourceType| {
@@ -72,33 +76,22 @@ impl StoredGroup {
         self.0["metadata"]["generation"].as_i64().unwrap_or_default()
     }
 
-    pub fn condition(&self) -> &Value {
-        &self.0["status"]["conditions"][0]
+    /// `None` until the webhook has seen this generation.
+    pub fn status(&self) -> Option<GroupStatus> {
+        GroupStatus::read(&self.0["status"], self.generation())
     }
 
     /// Whether the API server consults it as it is now written.
     pub fn is_active(&self) -> bool {
-        self.0["status"]["policyStatus"] == "active" && self.condition()["observedGeneration"] == self.generation()
-    }
-
-    /// Why the webhook has left this generation out, if it has.
-    pub fn refusal(&self) -> Option<&str> {
-        let [reason, message] = ["reason", "message"].map(|field| text(&self.condition()[field]));
-        let is_left_out = matches!(reason, "Refused" | "Invalid") || message.ends_with(Self::NOT_IN_FORCE);
-        (is_left_out && self.condition()["observedGeneration"] == self.generation()).then_some(message)
+        self.status().is_some_and(|status| status.reason == Reason::Active)
     }
 
     /// Writes the status if it differs. A conflict means that somebody has newer knowledge.
-    pub async fn report(&self, cluster: &Cluster, reason: &str, message: &str) -> Result<(), ApiError> {
-        let is_active = reason == "Active";
-        let status = json!({
-            "policyStatus": if is_active { "active" } else { "pending" },
-            "mode": if is_active { text(&self.0["spec"]["mode"]) } else { "unknown" },
-            "conditions": [super::condition("PolicyActive", is_active, [reason, message], self.generation(), self.condition())],
-        });
-        if status != self.0["status"] {
-            let (resource, mut object) = (&types::GROUPS[usize::from(!self.namespace().is_empty())], self.0.clone());
-            object["status"] = status;
+    pub async fn report(&self, cluster: &Cluster, status: &GroupStatus) -> Result<(), ApiError> {
+        let mut object = self.0.clone();
+        object["status"] = status.write(text(&self.0["spec"]["mode"]), self.generation(), &self.0["status"]);
+        if object != self.0 {
+            let resource = &types::GROUPS[usize::from(!self.namespace().is_empty())];
             let address = Address { subresource: "status", ..resource.at(self.namespace(), self.name()) };
             cluster.replace(&address, &object).await.tolerate(&[ApiError::CONFLICT, ApiError::NOT_FOUND])?;
         }

@@ -7,6 +7,7 @@ use kube::api::{Api, ApiResource, DynamicObject};
 use kube::runtime::watcher::{self, Event};
 
 use super::{Address, Cluster};
+use crate::model::kind::group_and_version;
 
 /// AKS's load balancer silently drops a connection that is idle for 240 s.
 const WATCH_SECONDS: u32 = 200;
@@ -17,7 +18,7 @@ impl Cluster {
     pub fn watch(&self, address: &Address) -> impl Stream<Item = Event<DynamicObject>> + Send + use<> {
         let resource = ApiResource {
             group: address.resource.group().into(),
-            version: address.resource.api_version.rsplit('/').next().unwrap_or_default().into(),
+            version: group_and_version(&address.resource.api_version).1.into(),
             api_version: address.resource.api_version.to_string(),
             kind: address.resource.kind.to_string(),
             plural: address.resource.plural.to_string(),

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::sender::is_controller;
 use super::{ConfigError, PssLevel, PssVersion};
 use crate::model::namespace::{KEYS, LABEL_PREFIX, SecurityLabels};
 use crate::model::text::did_you_mean;
@@ -127,10 +128,7 @@ impl AdmissionSettings {
 
     /// Ways in which the exemptions will not do what their author may expect.
     pub fn caveats(&self, is_built_in_on: bool) -> Vec<String> {
-        let is_controller = |name: &&String| {
-            name.starts_with("system:serviceaccount:kube-system:") || *name == "system:kube-controller-manager"
-        };
-        let controllers = self.exemptions.usernames.iter().filter(is_controller);
+        let controllers = self.exemptions.usernames.iter().filter(|name| is_controller(name));
         let mut caveats: Vec<String> =
             controllers.map(|name| format!("exempting {name} exempts everyone who can make its workloads")).collect();
         if is_built_in_on && self.exemptions != AdmissionExemptions::default() {

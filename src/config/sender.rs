@@ -45,7 +45,7 @@ impl Senders {
     }
 
     pub fn classify<'g>(&self, user: &str, mut groups: impl Iterator<Item = &'g str>) -> Sender {
-        if user.starts_with("system:serviceaccount:kube-system:") || user == "system:kube-controller-manager" {
+        if is_controller(user) {
             Sender::Controller
         } else if user.starts_with("system:node:") {
             Sender::Kubelet
@@ -59,4 +59,8 @@ impl Senders {
             Sender::Person
         }
     }
+}
+
+pub(super) fn is_controller(user: &str) -> bool {
+    user.starts_with("system:serviceaccount:kube-system:") || user == "system:kube-controller-manager"
 }

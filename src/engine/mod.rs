@@ -151,9 +151,8 @@ pub fn check<'a>(rule: Rule, request: Request<'_, 'a>, context: Context) -> Vec<
 
 /// Whether a rule can have a finding at all under a policy.
 pub fn is_checked(rule: Rule, policy: &Policy) -> bool {
-    let level = pod_security::ALL.iter().find(|check| check.explanation.rule == rule).map(|check| check.level);
     policy.rule_level(rule) != RuleLevel::Disabled
-        && level.is_none_or(|level| level <= policy.spec.pss_level())
+        && pod_security::level_of(rule).is_none_or(|level| level <= policy.spec.pss_level())
         && (rule != Rule::AllowedImages || !policy.allowed_images.is_empty())
 }
 
@@ -171,7 +170,8 @@ fn input<'i, 'a>(request: Request<'i, 'a>, context: Context<'i>) -> Input<'i, 'a
 
 fn find<'a>(input: &Input<'_, 'a>, is_wanted: impl Fn(Rule) -> bool) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
-    for safeguard in safeguards::ALL.iter().filter(|safeguard| is_wanted(safeguard.explanation.rule)) {
+    let applies = |rule: Rule| rule.can_judge(input.object.kind) && is_wanted(rule);
+    for safeguard in safeguards::ALL.iter().filter(|safeguard| applies(safeguard.explanation.rule)) {
         (safeguard.check)(input, &mut findings);
     }
     let (level, version) = (input.policy.spec.pss_level(), input.policy.spec.pod_security_standards_version);

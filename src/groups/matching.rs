@@ -9,6 +9,7 @@ use super::conditions::Conditions;
 use super::spec::{MatchPolicy, Scope, Verb};
 use super::{Group, ResourceRule, reach};
 use crate::config::{ConfigError, Policy};
+use crate::model::kind::group_and_version;
 use crate::model::kind::{Kind, group_of};
 use crate::model::object::Object;
 
@@ -80,7 +81,7 @@ impl Matcher {
     }
 
     fn covers(&self, rule: &ResourceRule, Subject { object, old, resource, namespace, .. }: Subject) -> bool {
-        let (group, version) = object.api_version.split_once('/').unwrap_or(("", object.api_version));
+        let (group, version) = group_and_version(object.api_version);
         // Of Kubernetes' own groups, only autoscaling serves two versions that it converts between.
         let is_converted =
             !self.is_exact && (group == "autoscaling" || (group.contains('.') && !group.ends_with(".k8s.io")));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -15,6 +15,7 @@ use crate::model::image::ImageRef;
 use crate::model::node::Node;
 use crate::model::object::Object;
 use crate::model::path::FieldPath;
+use parking_lot::RwLock;
 
 const DEFAULT_SECONDS: u64 = 2;
 /// The API server's own limit for a webhook.

@@ -21,7 +21,7 @@ pub use matching::{Matcher, Subject};
 pub use member::{Input, Location, Member, Module, Outcome, Rejection};
 pub use pattern::Pattern;
 pub use spec::{GroupMode, GroupSpec, KindRef, MemberSpec, ResourceRule};
-pub use tenant::MAX_PER_NAMESPACE;
+pub use tenant::{MAX_PER_NAMESPACE, no_room_in_namespace};
 
 pub const API_GROUP: &str = "policies.kubewarden.io";
 pub const API_VERSION: &str = "policies.kubewarden.io/v1";

@@ -9,6 +9,10 @@ const MAX_MEMBERS: usize = 32;
 const MAX_SPEC_BYTES: usize = 64 << 10;
 const PROTECTED_GROUPS: [&str; 3] = [API_GROUP, "wgpolicyk8s.io", "openreports.io"];
 
+pub fn no_room_in_namespace() -> String {
+    format!("a namespace can have {MAX_PER_NAMESPACE} groups at most")
+}
+
 fn refuse(field: impl Into<String>, what: &str) -> Result<(), ConfigError> {
     Err(ConfigError::new(field, format!("a namespaced group cannot {what}")))
 }

@@ -1,12 +1,13 @@
 //! The objects in files that would be stored by now, for members that read other objects.
 
 use std::collections::BTreeMap;
-use std::sync::{PoisonError, RwLock};
 
 use serde_json::Value;
 
+use super::selector::requirements;
 use crate::cluster::{guess_plural, text};
 use crate::groups::{Listing, Query};
+use parking_lot::RwLock;
 
 /// The API version, the kind, the namespace and the name.
 type Key = [String; 4];
@@ -21,12 +22,12 @@ fn key(object: &Value) -> Key {
 
 impl FileObjects {
     pub fn store(&self, object: Value) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(key(&object), object);
+        self.0.write().insert(key(&object), object);
     }
 
     /// The files' objects take the place of their namesakes in what the cluster holds.
     pub fn overlay(&self, query: &Query, stored: Option<&Listing>) -> Result<Listing, String> {
-        let objects = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let objects = self.0.read();
         let kept = stored.iter().flat_map(|it| &it.items).filter(|object| !objects.contains_key(&key(object)));
         let (labels, fields) = (requirements(&query.labels)?, requirements(&query.fields)?);
         let is_wanted = |([api_version, kind, namespace, name], object): &(&Key, &Value)| {
@@ -42,44 +43,6 @@ impl FileObjects {
             items: kept.chain(objects.iter().filter(is_wanted).map(|(_, object)| object)).cloned().collect(),
         })
     }
-}
-
-struct Requirement<'r> {
-    key: &'r str,
-    /// With none, any value.
-    values: Option<Vec<&'r str>>,
-    is_negated: bool,
-}
-
-impl Requirement<'_> {
-    fn holds(&self, value: Option<&str>) -> bool {
-        value.is_some_and(|value| self.values.as_ref().is_none_or(|values| values.contains(&value))) != self.is_negated
-    }
-}
-
-/// A selector as kubectl takes it.
-fn requirements(selector: &str) -> Result<Vec<Requirement<'_>>, String> {
-    let mut is_in_set = false;
-    let parts = selector.split(|character| {
-        is_in_set = character == '(' || (is_in_set && character != ')');
-        character == ',' && !is_in_set
-    });
-    let requirement = |part| -> Option<Requirement> {
-        let (is_absent, part) = str::strip_prefix(part, '!').map_or((false, part), |rest| (true, rest.trim_start()));
-        let (key, rest) = part.split_at(part.find([' ', '=', '!', '<', '>']).unwrap_or(part.len()));
-        let operator = ["!=", "==", "=", "notin", "in", ""].into_iter().find(|it| rest.trim_start().starts_with(it))?;
-        let values = rest.trim_start()[operator.len()..].trim_matches([' ', '(', ')']).split(',').map(str::trim);
-        let (values, is_negated) =
-            ((!operator.is_empty()).then(|| values.collect()), matches!(operator, "!=" | "notin"));
-        (values.is_some() || rest.is_empty()).then_some(Requirement {
-            key,
-            values,
-            is_negated: is_negated || is_absent,
-        })
-    };
-    let parsed: Option<Vec<Requirement>> =
-        parts.map(str::trim).filter(|part| !part.is_empty()).map(requirement).collect();
-    parsed.ok_or_else(|| format!("its selector {selector:?} cannot be read"))
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! Shares look-ups between the members that want them at the same time, and remembers their answers.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{BACKGROUND, Pace, REMEMBERED};
 use crate::groups::Caller;
+use parking_lot::{Condvar, Mutex};
 
 const MAX_REMEMBERED: usize = 128;
 /// Soon enough for a registry that is back, and late enough to spare one that is not.
@@ -19,7 +20,7 @@ struct Lookup<T> {
 impl<T> Lookup<T> {
     /// One that is still under way is as fresh as can be.
     fn is_within(&self, age: Duration) -> bool {
-        self.answer.lock().unwrap_or_else(PoisonError::into_inner).as_ref().is_none_or(|(time, result)| {
+        self.answer.lock().as_ref().is_none_or(|(time, result)| {
             time.elapsed() < if result.is_ok() { age } else { age.min(FAILURE_REMEMBERED) }
         })
     }
@@ -49,12 +50,12 @@ impl<T: Clone + Send + 'static> Lookups<T> {
         work: impl Future<Output = Result<T, String>> + Send + 'static,
     ) -> Result<Pending<T>, String> {
         let deadline = (self.pace == Pace::Server).then_some(caller.deadline);
-        let mut by_key = self.by_key.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_key = self.by_key.lock();
         let is_usable = |it: &&Arc<Lookup<T>>| deadline.is_none() || (!max_age.is_zero() && it.is_within(max_age));
         if let Some(lookup) = by_key.get(key).filter(is_usable) {
             return Ok(Pending { lookup: lookup.clone(), deadline });
-        } else if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            return Err("it ran out of time".into());
+        } else if deadline.is_some() {
+            caller.check_time()?;
         }
         let lookup = Arc::new(Lookup { answer: Mutex::new(None), answered: Condvar::new() });
         if deadline.is_some() {
@@ -65,7 +66,7 @@ impl<T: Clone + Send + 'static> Lookups<T> {
         let (shared, task) = (lookup.clone(), BACKGROUND.spawn(work));
         BACKGROUND.spawn(async move {
             let result = task.await.unwrap_or_else(|error| Err(error.to_string()));
-            *shared.answer.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), result));
+            *shared.answer.lock() = Some((Instant::now(), result));
             shared.answered.notify_all();
         });
         Ok(Pending { lookup, deadline })
@@ -76,9 +77,8 @@ impl<T: Clone> Pending<T> {
     pub fn wait(self, asked: &str) -> Result<T, String> {
         let patience =
             self.deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        let answer = self.lookup.answer.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.lookup.answered.wait_timeout_while(answer, patience, |answer| answer.is_none());
-        let (answer, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut answer = self.lookup.answer.lock();
+        self.lookup.answered.wait_while_for(&mut answer, |answer| answer.is_none(), patience);
         answer.as_ref().map_or_else(|| Err(format!("{asked} did not answer in time")), |(_, result)| result.clone())
     }
 }

@@ -1,16 +1,17 @@
 //! The world outside, for policy groups: registries, modules and the objects that members may read.
 
+mod background;
 mod file_objects;
 mod lookups;
 mod modules;
 mod objects;
 mod registries;
+mod selector;
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Runtime};
-
+pub use background::{BACKGROUND, run_apart};
 pub use file_objects::FileObjects;
 pub use modules::Modules;
 
@@ -26,20 +27,6 @@ use crate::model::image::ImageRef;
 const REMEMBERED: Duration = Duration::from_secs(10);
 const REMEMBERED_WHEN_DOUBTED: Duration = Duration::from_millis(500);
 const IMAGES_AT_ONCE: usize = 8;
-
-/// Threads that are apart from those that answer for the safeguards. They start with the first group that needs them.
-pub static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("the system gives no more threads")
-});
-
-/// Runs `work` on a thread that gives way to the others, so that a module in a loop cannot slow the safeguards.
-pub fn run_apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
-    BACKGROUND.spawn_blocking(|| {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
-        work()
-    })
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -15,6 +15,7 @@ use crate::model::image::ImageRef;
 use crate::registry::http::{TooLarge, read_body};
 use crate::registry::sha256;
 use crate::wasm::{Compiled, InvalidSettings, Limits, Runtime};
+use parking_lot::Mutex;
 
 const LAYER_TYPES: [&str; 2] = ["application/vnd.wasm.content.layer.v1+wasm", "application/wasm"];
 const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
@@ -147,7 +148,7 @@ impl Modules {
 
     /// Also returns the size of the modules that are in use.
     fn slot(&self, digest: &str) -> (Slot, usize) {
-        let mut slots = self.by_digest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = self.by_digest.lock();
         let size = |slot: &Slot| Some(slot.try_lock().ok()?.upgrade()?.bytes);
         slots.retain(|_, slot| Arc::strong_count(slot) > 1 || size(slot).is_some());
         let code = slots.values().filter_map(size).sum();

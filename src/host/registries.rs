@@ -1,7 +1,7 @@
 //! Reaches registries as the configuration says, and keeps tenants to the ones that it names.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -15,6 +15,7 @@ use crate::config::{self, ImagePatterns, Policy, Registry};
 use crate::groups::Caller;
 use crate::model::image::{ImageRef, canonical_registry};
 use crate::registry::{Credentials, Repository, http};
+use parking_lot::Mutex;
 
 pub const LOOKUP_TIME: Duration = Duration::from_secs(15);
 
@@ -59,7 +60,7 @@ impl Registries {
 
     pub fn client(&self, host: &str) -> anyhow::Result<Client> {
         let registry = self.entry(host).cloned().unwrap_or_default();
-        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.clients.lock();
         if let Some(client) = clients.get(&registry.host) {
             return Ok(client.clone());
         }
@@ -93,7 +94,7 @@ impl Registries {
     }
 
     fn turns_of(&self, host: &str) -> Arc<Semaphore> {
-        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut turns = self.turns.lock();
         turns.retain(|_, turns| Arc::strong_count(turns) > 1);
         turns.entry(host.into()).or_insert_with(|| Semaphore::new(AT_ONCE_PER_HOST).into()).clone()
     }
@@ -105,7 +106,7 @@ impl Registries {
         time: Duration,
         work: impl Future<Output = anyhow::Result<T>>,
     ) -> Result<T, String> {
-        let unreachable = || self.unreachable.lock().unwrap_or_else(PoisonError::into_inner);
+        let unreachable = || self.unreachable.lock();
         let host = canonical_registry(image.registry).to_ascii_lowercase();
         if let Some(reason) = unreachable().get(&host) {
             return Err(reason.clone());

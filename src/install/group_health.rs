@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::health::{Check, Condition, ailing, fine, unknown};
+use super::check::{Check, Condition, ailing, fine, unknown};
 use crate::cluster::{ApiError, Cluster, GroupDefinitions, Settings, StoredGroup, Tolerate, text};
+use crate::cluster::{GroupStatus, Reason};
 use crate::model::text::counted;
 
 const CHECK: &str = "policy groups";
@@ -15,7 +16,7 @@ pub struct GroupState {
     pub namespace: String,
     pub mode: String,
     pub status: &'static str,
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
 }
 
@@ -32,24 +33,22 @@ pub async fn groups(cluster: &Cluster, settings: &Settings) -> Result<(Vec<Group
         return Ok((Vec::new(), Some(unknown(CHECK))));
     };
     let state = |group: &StoredGroup| {
-        let (reason, message) = match group.condition() {
-            _ if settings.is_suspended() => ("Suspended", "The safeguards are suspended"),
-            condition if condition["observedGeneration"] != group.generation() => {
-                ("Loading", "The webhook has not seen it yet")
-            }
-            condition => (text(&condition["reason"]), text(&condition["message"])),
+        let status = match group.status() {
+            _ if settings.is_suspended() => GroupStatus::suspended(),
+            Some(status) => status,
+            None => GroupStatus::unregistered(Reason::Loading, "The webhook has not seen it yet"),
         };
         GroupState {
             name: group.name().into(),
             namespace: group.namespace().into(),
             mode: text(&group.0["spec"]["mode"]).into(),
-            status: if reason == "Active" { "active" } else { "pending" },
-            reason: reason.into(),
-            message: message.into(),
+            status: status.state(),
+            reason: status.reason,
+            message: status.message,
         }
     };
     let states: Vec<GroupState> = stored.iter().map(state).collect();
-    let check = match states.iter().filter(|state| state.status != "active").count() {
+    let check = match states.iter().filter(|state| state.reason != Reason::Active).count() {
         0 => fine(CHECK, format!("{} active", counted(states.len(), "group"))),
         pending => ailing(
             CHECK,

@@ -5,9 +5,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Hosting;
+use super::check::{Check, Condition, ailing, fine, unknown};
 use super::group_health::{self, GroupState};
 use super::in_force::UNREACHABLE_CURE;
-use super::rollout::{Replicas, diagnose};
+use super::obstacles::diagnose;
+use super::rollout::Replicas;
 use crate::cluster::canary::{self, Canary};
 use crate::cluster::registration::{self, Phase};
 use crate::cluster::{ApiError, Cluster, Operation, Settings, Tolerate};
@@ -18,25 +20,6 @@ const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(24 * 14);
 const LONGEST_AUDIT: std::time::Duration = std::time::Duration::from_mins(10);
 const REOPEN: &str =
     "Requests are being refused. `kubectl safeguards update --level Warn` or `--suspend` reopens the cluster";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Condition {
-    Ok,
-    /// The caller may not look.
-    Unknown,
-    Warning,
-    Fault,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Check {
-    pub name: &'static str,
-    pub status: Condition,
-    pub detail: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cure: Option<String>,
-}
 
 /// The values of az's `provisioningState`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -106,23 +89,6 @@ impl Health {
     pub fn faults(&self) -> impl Iterator<Item = &Check> {
         self.checks.iter().filter(|check| check.status == Condition::Fault)
     }
-}
-
-pub(super) fn fine(name: &'static str, detail: impl Into<String>) -> Check {
-    Check { name, status: Condition::Ok, detail: detail.into(), cure: None }
-}
-
-pub(super) fn ailing(
-    name: &'static str,
-    status: Condition,
-    detail: impl Into<String>,
-    cure: impl Into<String>,
-) -> Check {
-    Check { name, status, detail: detail.into(), cure: Some(cure.into()) }
-}
-
-pub(super) fn unknown(name: &'static str) -> Check {
-    Check { status: Condition::Unknown, ..fine(name, "you lack the permission to check this") }
 }
 
 fn configuration(settings: &Settings) -> Check {

@@ -1,11 +1,13 @@
 //! Putting the webhook into a cluster, changing it, checking on it and taking it out.
 
 mod apply;
+pub mod check;
 pub mod group_health;
 pub mod health;
 mod image_source;
 mod in_force;
 mod manifests;
+mod obstacles;
 mod platform;
 pub mod preflight;
 mod remove;

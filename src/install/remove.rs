@@ -13,6 +13,7 @@ use crate::cluster::{
     types,
 };
 use crate::cluster::{GroupDefinitions, PolicyReports, StoredGroup, audit_lease, registration};
+use crate::cluster::{GroupStatus, Reason};
 use crate::config::NAMESPACE;
 use crate::model::kind::{BUILT_IN, Kind};
 
@@ -57,11 +58,9 @@ impl Installer<'_> {
         self.progress.step("Removing the rest");
         PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
         self.cluster.delete(&Settings::address(), &[]).await?;
+        let status = GroupStatus::unregistered(Reason::NotInstalled, "The safeguards were deleted");
         for group in groups(self.cluster).await?.iter().filter(|_| !purges) {
-            group
-                .report(self.cluster, "NotInstalled", "The safeguards were deleted")
-                .await
-                .tolerate(&[ApiError::FORBIDDEN])?;
+            group.report(self.cluster, &status).await.tolerate(&[ApiError::FORBIDDEN])?;
         }
         let mut rest = leftovers(self.cluster, purges).await?;
         if let Some(foreign) =

@@ -105,8 +105,13 @@ pub struct CustomKind {
     pub template_path: String,
 }
 
+/// The core group is "".
+pub fn group_and_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
 pub fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
+    group_and_version(api_version).0
 }
 
 /// The kind, and the path of its Pod template if it has one. A Knative `Service` is no Service: the group counts.

@@ -91,18 +91,19 @@ impl Rule {
     }
 
     pub fn judges_cluster_scoped_objects(self) -> bool {
-        matches!(self, Self::ReservedLabels | Self::CsiStorageClass | Self::NodeEdits | Self::ReservedTaints)
+        self.can_judge(Kind::StorageClass) || self.can_judge(Kind::Node)
     }
 
+    /// The engine runs a safeguard on these kinds only.
     pub fn can_judge(self, kind: Kind) -> bool {
         match self {
-            Self::ReservedLabels => kind.is_judged() && kind != Kind::StorageClass,
+            Self::ReservedLabels => kind != Kind::StorageClass,
             Self::UniqueSelectors => kind == Kind::Service,
             Self::CsiStorageClass => kind == Kind::StorageClass,
             Self::NodeEdits | Self::ReservedTaints => kind == Kind::Node,
-            Self::AntiAffinity => kind.has_replicas() || kind == Kind::CustomWorkload,
+            Self::AntiAffinity => kind.has_replicas(),
             Self::Probes if matches!(kind, Kind::Job | Kind::CronJob) => false,
-            _ => kind == Kind::Pod || kind.makes_pods(),
+            _ => matches!(kind, Kind::Pod | Kind::PodTemplate) || kind.makes_pods(),
         }
     }
 

@@ -58,6 +58,11 @@ pub fn check<'a>(scope: &Scope<'_, 'a>, is_wanted: impl Fn(Rule) -> bool, findin
     }
 }
 
+/// The least strict level that has this check. `None` for any other rule.
+pub fn level_of(rule: Rule) -> Option<PssLevel> {
+    ALL.iter().find(|check| check.explanation.rule == rule).map(|check| check.level)
+}
+
 /// The annotations that choose a seccomp or an AppArmor profile.
 pub fn is_profile_annotation(key: &str) -> bool {
     key == seccomp::POD_ANNOTATION

@@ -5,9 +5,9 @@ use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::executable::{Executable, LIBRARY_FOLDER, PATH_IN_IMAGE};
+use super::sha256;
 
 pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
@@ -19,7 +19,7 @@ pub struct Blob {
 
 impl Blob {
     fn new(bytes: Vec<u8>) -> Self {
-        Self { digest: digest(&bytes), bytes: bytes.into() }
+        Self { digest: sha256(&bytes), bytes: bytes.into() }
     }
 
     fn descriptor(&self, media_type: &str) -> Value {
@@ -29,10 +29,6 @@ impl Blob {
     fn path(&self) -> String {
         format!("blobs/{}", self.digest.replace(':', "/"))
     }
-}
-
-fn digest(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
 }
 
 pub struct Image {
@@ -57,7 +53,7 @@ impl Image {
                 "Env": [format!("LD_LIBRARY_PATH=/{LIBRARY_FOLDER}")],
                 "Labels": {"org.opencontainers.image.title": "kubectl-safeguards"},
             },
-            "rootfs": {"type": "layers", "diff_ids": [digest(&unpacked)]},
+            "rootfs": {"type": "layers", "diff_ids": [sha256(&unpacked)]},
         });
         let config = Blob::new(config.to_string().into());
         let manifest = json!({

@@ -65,8 +65,7 @@ impl RuleId {
 
     pub fn severity(&self) -> Severity {
         let Some(rule) = self.built_in() else { return Severity::Medium };
-        let is_baseline =
-            crate::pod_security::ALL.iter().any(|it| it.explanation.rule == rule && it.level == PssLevel::Baseline);
+        let is_baseline = crate::pod_security::level_of(rule) == Some(PssLevel::Baseline);
         match rule {
             // At Restricted these two fail nearly every Pod that was not written for it.
             Rule::Capabilities | Rule::Seccomp => Severity::Medium,

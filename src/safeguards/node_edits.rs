@@ -25,7 +25,7 @@ pub static RULE: Safeguard = Safeguard {
 };
 
 fn check<'a>(input: &Input<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
-    if !matches!(input.object.body, Body::Node(_)) || input.sender != Sender::Person {
+    if input.sender != Sender::Person {
         return;
     }
     let Some(path) = changed_label(input.object, input.old).or_else(|| changed_taint(input.object, input.old)) else {

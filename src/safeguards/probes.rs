@@ -2,7 +2,6 @@
 
 use super::{Input, Safeguard};
 use crate::model::finding::Finding;
-use crate::model::kind::Kind;
 use crate::model::pod::Role;
 use crate::model::rule::{Explanation, Rule, example_pod};
 
@@ -26,9 +25,7 @@ pub static RULE: Safeguard = Safeguard {
 
 fn check<'a>(input: &Input<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
     let Some(pod) = input.object.pod() else { return };
-    if matches!(input.object.kind, Kind::Job | Kind::CronJob)
-        || matches!(pod.spec.restart_policy, "Never" | "OnFailure")
-    {
+    if matches!(pod.spec.restart_policy, "Never" | "OnFailure") {
         return;
     }
     for container in pod.containers().filter(|container| container.role == Role::Regular) {

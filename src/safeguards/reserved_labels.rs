@@ -29,7 +29,6 @@ pub fn is_reserved(key: &str) -> bool {
 fn check<'a>(input: &Input<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
     let object = input.object;
     let may_set = match object.kind {
-        Kind::StorageClass => true,
         Kind::Node => input.sender != Sender::Person,
         _ => matches!(input.sender, Sender::Controller | Sender::Kubelet | Sender::Allowed),
     };

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bumpalo::Bump;
 use ignore::{DirEntry, WalkBuilder};
 
 use super::{Inputs, Provenance, Remark, Source, yaml};
+use parking_lot::Mutex;
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -25,7 +26,7 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
         }
         let chart = chart_of(entry.path());
         let enters = chart.is_none() && !matches!(entry.file_name().to_str(), Some(".git" | "node_modules"));
-        met_charts.lock().unwrap_or_else(PoisonError::into_inner).extend(chart);
+        met_charts.lock().extend(chart);
         enters
     };
     let (mut files, mut fragments, mut bases, mut has_patches) = (Vec::new(), HashSet::new(), HashSet::new(), false);
@@ -48,7 +49,7 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
             Err(error) => inputs.errors.push(Remark::general(error.to_string())),
         }
     }
-    inputs.notes.extend(charts.lock().unwrap_or_else(PoisonError::into_inner).iter().map(|chart| chart_note(chart)));
+    inputs.notes.extend(charts.lock().iter().map(|chart| chart_note(chart)));
     let found = files.len();
     files.retain(|file| fragments.is_empty() || !file.canonicalize().is_ok_and(|file| fragments.contains(&file)));
     inputs.skipped += found - files.len();

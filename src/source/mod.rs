@@ -7,7 +7,6 @@ mod folder;
 mod input;
 mod policies;
 mod rendered;
-mod scalar;
 mod split;
 mod text;
 pub mod yaml;

@@ -2,6 +2,7 @@
 
 mod host_calls;
 mod limits;
+mod payloads;
 mod rego;
 mod runtime;
 mod sandbox;
@@ -12,17 +13,17 @@ mod wasi_cli;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
-use serde::Deserialize;
 use serde_json::Value;
 
 pub use limits::Limits;
+pub use payloads::InvalidSettings;
 pub use runtime::Runtime;
 
 use self::rego::{Dialect, Rego};
 use self::sandbox::{Sandbox, Store};
 use self::wapc::Wapc;
 use self::wasi_cli::WasiCli;
-use crate::groups::{Caller, Host, Outcome, Program, Rejection};
+use crate::groups::{Caller, Host, Outcome, Program};
 
 const METADATA_SECTION: &str = "io.kubewarden.metadata";
 
@@ -31,16 +32,6 @@ pub struct Compiled {
     protocol: Box<dyn Protocol>,
     /// What its machine code and data take.
     pub bytes: usize,
-}
-
-/// A module's own answer, as opposed to its failing to give one.
-#[derive(Debug)]
-pub struct InvalidSettings(String);
-
-impl std::fmt::Display for InvalidSettings {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{:.1000}", self.0)
-    }
 }
 
 /// How an execution mode is spoken to. Requests and settings are JSON.
@@ -101,41 +92,4 @@ fn execution_mode(bytes: &[u8]) -> anyhow::Result<Option<String>> {
         }
     }
     Ok(None)
-}
-
-/// What waPC and WASI modules are given.
-fn validation_request(request: &str, settings: &str) -> Vec<u8> {
-    [r#"{"request":"#, request, r#","settings":"#, settings, "}"].concat().into_bytes()
-}
-
-fn read_validation(answer: &[u8]) -> anyhow::Result<Outcome> {
-    #[derive(Deserialize)]
-    struct Answer {
-        accepted: bool,
-        message: Option<String>,
-        code: Option<u16>,
-        mutated_object: Option<Value>,
-    }
-    Ok(match read_answer(answer)? {
-        Answer { accepted: false, message, code, .. } => {
-            Outcome::Rejected(Rejection { message: message.unwrap_or_default(), code, ..Rejection::default() })
-        }
-        Answer { mutated_object: Some(object), .. } => Outcome::Mutated(object.into()),
-        _ => Outcome::Accepted,
-    })
-}
-
-fn read_settings_validation(answer: &[u8]) -> anyhow::Result<()> {
-    #[derive(Deserialize)]
-    struct Answer {
-        valid: bool,
-        message: Option<String>,
-    }
-    let Answer { valid, message } = read_answer(answer)?;
-    anyhow::ensure!(valid, InvalidSettings(message.unwrap_or_else(|| "it does not say why".into())));
-    Ok(())
-}
-
-fn read_answer<T: serde::de::DeserializeOwned>(answer: &[u8]) -> anyhow::Result<T> {
-    serde_json::from_slice(answer).map_err(|error| anyhow::anyhow!("its answer cannot be read: {error}"))
 }

@@ -1,12 +1,12 @@
 //! The compiler, and the clock that lets a module be stopped. Neither exists until a group needs them.
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
 
 use super::Limits;
+use parking_lot::Mutex;
 
 /// How far a module can overrun its time.
 const TICK: Duration = Duration::from_millis(20);
@@ -37,7 +37,7 @@ impl Runtime {
     }
 
     pub(super) fn compile(&self, bytes: &[u8]) -> anyhow::Result<Module> {
-        let _alone = self.compiling.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.compiling.lock();
         let compile = || Ok(Module::from_binary(&self.engine, bytes)?);
         // The shared pool's threads may all be waiting for this module.
         if self.is_parallel { rayon::ThreadPoolBuilder::new().build()?.install(compile) } else { compile() }

@@ -3,8 +3,9 @@
 use anyhow::{bail, ensure};
 use wasmtime::{Instance, InstancePre, Linker, Module};
 
+use super::payloads::{read_settings_validation, read_validation, validation_request};
 use super::sandbox::{Guest, Memory, Sandbox, Store, log};
-use super::{Protocol, read_settings_validation, read_validation, validation_request, wasi};
+use super::{Protocol, wasi};
 use crate::groups::Outcome;
 
 const IMPORTS: &str = "wapc";

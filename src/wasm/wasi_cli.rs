@@ -2,8 +2,9 @@
 
 use wasmtime::{InstancePre, Module};
 
+use super::payloads::{read_settings_validation, read_validation, validation_request};
 use super::sandbox::{Guest, Memory, Sandbox, Store};
-use super::{Protocol, read_settings_validation, read_validation, validation_request, wasi};
+use super::{Protocol, wasi};
 use crate::groups::Outcome;
 
 pub struct WasiCli(InstancePre<Sandbox>);

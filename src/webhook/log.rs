@@ -1,9 +1,9 @@
 //! JSON logs on stderr. Lines wait in a bounded buffer, so that a slow log collector never slows admission.
 
 use std::io::Write;
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use tracing::Level;
 
 /// Long, because a write can hold the core for a millisecond, and fewer than 1% of reviews should meet one.
@@ -20,7 +20,7 @@ struct Buffer;
 
 impl Write for Buffer {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pending = PENDING.lock();
         if pending.is_empty() || (pending.len() < BATCH && pending.len() + line.len() >= BATCH) {
             HAS_LINES.notify_one();
         }
@@ -44,10 +44,10 @@ pub fn start(level: Level) {
     std::thread::spawn(|| {
         let mut spare = Vec::new();
         loop {
-            let pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
-            let pending =
-                HAS_LINES.wait_while(pending, |lines| lines.is_empty()).unwrap_or_else(PoisonError::into_inner);
-            drop(HAS_LINES.wait_timeout_while(pending, GATHER, |lines| lines.len() < BATCH));
+            let mut pending = PENDING.lock();
+            HAS_LINES.wait_while(&mut pending, |lines| lines.is_empty());
+            HAS_LINES.wait_while_for(&mut pending, |lines| lines.len() < BATCH, GATHER);
+            drop(pending);
             flush_with(&mut spare);
         }
     });
@@ -60,7 +60,7 @@ pub fn flush() {
 /// `spare` takes the buffer's place, so that neither has to grow again.
 fn flush_with(spare: &mut Vec<u8>) {
     let mut stderr = std::io::stderr().lock();
-    std::mem::swap(spare, &mut PENDING.lock().unwrap_or_else(PoisonError::into_inner));
+    std::mem::swap(spare, &mut PENDING.lock());
     _ = stderr.write_all(spare);
     spare.clear();
 }

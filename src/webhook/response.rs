@@ -114,7 +114,13 @@ impl<'r> Response<'r> {
 }
 
 pub fn line(rule: &str, message: &str) -> String {
-    ["[", rule, "] ", &printable(message)].concat()
+    let mut line = String::with_capacity(rule.len() + message.len() + 3);
+    push_line(&mut line, rule, message);
+    line
+}
+
+pub fn push_line(text: &mut String, rule: &str, message: &str) {
+    text.extend([if text.is_empty() { "[" } else { "\n[" }, rule, "] ", &printable(message)]);
 }
 
 #[cfg(test)]

@@ -11,7 +11,6 @@ use crate::engine::{self, Context, Request};
 use crate::model::edit;
 use crate::model::finding::Action;
 use crate::model::kind::{self, Kind};
-use crate::model::text::printable;
 
 pub struct Safeguards<'s, 'r, 'a> {
     pub state: &'s State,
@@ -38,12 +37,7 @@ impl Safeguards<'_, '_, '_> {
         let mut message = String::with_capacity(with(Action::Deny).map(|finding| finding.message.len() + 32).sum());
         let mut rules: Vec<&str> = Vec::new();
         for finding in with(Action::Deny) {
-            message.extend([
-                if message.is_empty() { "[" } else { "\n[" },
-                finding.rule.name(),
-                "] ",
-                &printable(&finding.message),
-            ]);
+            response::push_line(&mut message, finding.rule.name(), &finding.message);
             rules.push(finding.rule.name());
         }
         if rules.is_empty() {

@@ -1,7 +1,7 @@
 //! What the server knows. In a cluster the controller keeps it current; standalone it is set once.
 
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -14,6 +14,7 @@ use super::metrics::Metrics;
 use crate::cluster::Cluster;
 use crate::config::Policy;
 use crate::model::facts::Facts;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// A third of the API server's timeout.
 const CATCH_UP: Duration = Duration::from_secs(1);
@@ -42,11 +43,11 @@ pub struct State {
 
 impl State {
     pub fn facts(&self) -> RwLockReadGuard<'_, Facts> {
-        self.facts.read().unwrap_or_else(PoisonError::into_inner)
+        self.facts.read()
     }
 
     pub fn facts_mut(&self) -> RwLockWriteGuard<'_, Facts> {
-        self.facts.write().unwrap_or_else(PoisonError::into_inner)
+        self.facts.write()
     }
 
     pub fn generation(&self) -> i64 {

@@ -10,6 +10,7 @@ use self::entries::Entries;
 pub use self::stored::Registration;
 use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, Tolerate, items, text, types};
 use crate::config;
+use crate::config::Policy;
 
 /// Fixed, so that the server's role can name it.
 pub const NAME: &str = "kubectl-safeguards";
@@ -48,8 +49,9 @@ pub enum Writer {
 
 /// Returns whether anything was written. Of the groups' registration, it only sees to the removal.
 pub async fn reconcile(cluster: &Cluster, writer: Writer) -> Result<bool, ApiError> {
-    let mut has_written = false;
-    for phase in [None, Some(Phase::Mutate), Some(Phase::Validate)] {
+    let of_groups = Registration::read(cluster, groups::address()).await?;
+    let mut has_written = in_force(cluster).await?.is_none() && of_groups.remove(cluster).await?;
+    for phase in Phase::BOTH {
         has_written |= loop {
             if let Some(has_written) = reconcile_one(cluster, writer, phase).await.tolerate(&[ApiError::CONFLICT])? {
                 break has_written;
@@ -59,13 +61,15 @@ pub async fn reconcile(cluster: &Cluster, writer: Writer) -> Result<bool, ApiErr
     Ok(has_written)
 }
 
-async fn reconcile_one(cluster: &Cluster, writer: Writer, phase: Option<Phase>) -> Result<bool, ApiError> {
-    let registration = Registration::read(cluster, phase.map_or_else(groups::address, Phase::address)).await?;
+/// `None` where nothing should be registered.
+async fn in_force(cluster: &Cluster) -> Result<Option<(Settings, Policy)>, ApiError> {
     let settings = Settings::read(cluster).await?.filter(|settings| !settings.is_suspended());
-    let Some((settings, policy)) = settings.and_then(|it| it.policy_in_force().map(|policy| (it, policy))) else {
-        return registration.remove(cluster).await;
-    };
-    let Some(phase) = phase else { return Ok(false) };
+    Ok(settings.and_then(|settings| settings.policy_in_force().map(|policy| (settings, policy))))
+}
+
+async fn reconcile_one(cluster: &Cluster, writer: Writer, phase: Phase) -> Result<bool, ApiError> {
+    let registration = Registration::read(cluster, phase.address()).await?;
+    let Some((settings, policy)) = in_force(cluster).await? else { return registration.remove(cluster).await };
     let ca_bundle = match (writer, registration.current()) {
         (Writer::Cli | Writer::Server { is_reachable: false }, None) => None,
         (Writer::Cli, Some(current)) if policy.spec.fails_closed() && !fails_closed(current) => None,

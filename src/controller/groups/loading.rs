@@ -8,12 +8,16 @@ use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 
 use super::Groups;
+use super::grants::missing_grant;
+use crate::cluster::Reason;
 use crate::cluster::{ApiError, Cluster, GroupDefinitions, StoredGroup};
 use crate::config::{ConfigError, Policy, Spec};
-use crate::groups::{Group, Host, KindRef, MAX_PER_NAMESPACE};
+use crate::groups::no_room_in_namespace;
+use crate::groups::{Group, Host, MAX_PER_NAMESPACE};
 use crate::host::{BACKGROUND, Modules, Outside, Pace, run_apart};
 use crate::webhook::State;
 use crate::webhook::groups::Served;
+use tokio::task::JoinError;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(60);
@@ -43,7 +47,7 @@ pub enum Progress {
     Loaded(Arc<Served>),
     /// It is tried again, and an entry that it has stays.
     Held {
-        reason: &'static str,
+        reason: Reason,
         message: String,
     },
     Invalid(String),
@@ -55,25 +59,31 @@ pub struct Loader {
     cluster: Cluster,
     state: Arc<State>,
     modules: Arc<Modules>,
-    /// With the configuration that it was made from.
-    outside: Option<(Arc<Outside>, Arc<Policy>)>,
+    surroundings: Option<Surroundings>,
+}
+
+/// The way to registries and objects, with the configuration that it was made from.
+#[derive(Clone)]
+struct Surroundings {
+    outside: Arc<Outside>,
+    policy: Arc<Policy>,
 }
 
 impl Loader {
     pub fn new(groups: Arc<Groups>, cluster: Cluster, state: Arc<State>, modules: Arc<Modules>) -> Self {
-        Self { groups, cluster, state, modules, outside: None }
+        Self { groups, cluster, state, modules, surroundings: None }
     }
 
     pub async fn pass(&mut self) -> Result<GroupDefinitions, ApiError> {
         let (started, definitions) = (Instant::now(), GroupDefinitions::read(&self.cluster).await?);
         let policy = self.state.policy.load_full().filter(|_| definitions == GroupDefinitions::Ours);
-        let stored = if policy.is_some() { StoredGroup::list(&self.cluster).await? } else { Vec::new() };
+        let stored = if policy.is_some() { definitions.our_groups(&self.cluster).await? } else { Vec::new() };
         let groups = self.groups.clone();
         let mut slots = groups.slots();
         if let Some(policy) = policy.filter(|policy| self.is_outdated_by(&policy.spec)) {
             let outside = Arc::new(Outside::new(&policy, Some(self.cluster.clone()), Pace::Server));
             self.state.groups.host.store(Some(Arc::new(outside.clone() as Arc<dyn Host>)));
-            self.outside = Some((outside, policy));
+            self.surroundings = Some(Surroundings { outside, policy });
             slots.clear();
         }
         let uids: HashMap<String, String> = stored.iter().map(|group| (group.key(), group.uid().into())).collect();
@@ -95,7 +105,7 @@ impl Loader {
     }
 
     fn is_outdated_by(&self, new: &Spec) -> bool {
-        self.outside.as_ref().map(|(_, policy)| &policy.spec).is_none_or(|old| {
+        self.surroundings.as_ref().map(|it| &it.policy.spec).is_none_or(|old| {
             (&old.registries, &old.allowed_modules, &old.sigstore_trust_root)
                 != (&new.registries, &new.allowed_modules, &new.sigstore_trust_root)
         })
@@ -104,44 +114,62 @@ impl Loader {
     fn start(&self, stored: StoredGroup, has_room: bool) -> Slot {
         let (uid, generation) = (stored.uid().to_owned(), stored.generation());
         if !has_room {
-            self.state.groups.publish(&stored.key(), generation, None, &self.state.metrics);
-            let problem = format!("a namespace can have {MAX_PER_NAMESPACE} groups at most");
-            return Slot { uid, generation, progress: Progress::Invalid(problem), task: None };
+            self.publish(&stored, None);
+            return Slot { uid, generation, progress: Progress::Invalid(no_room_in_namespace()), task: None };
         }
         let task = BACKGROUND.spawn(self.clone().keep_trying(stored.into())).abort_handle();
         Slot { uid, generation, progress: Progress::Loading, task: Some(task) }
     }
 
-    async fn keep_trying(self, stored: Arc<StoredGroup>) -> Option<()> {
-        let (mut pause, (outside, policy)) = (FIRST_RETRY, self.outside.clone()?);
-        let _ = loop {
-            let (source, policy) = (stored.clone(), policy.clone());
-            let checked = run_apart(move || Group::from_resource(&source.0, source.namespace(), &policy)).await.ok()?;
-            let group = match checked {
-                Ok(group) => group,
-                Err(error) => break self.record(&stored, Some(None), |_| Progress::Invalid(error.to_string())),
-            };
-            let (group, is_worth_retrying) = self.load(group, outside.clone()).await?;
-            let mut missing = self.missing_grant(&group).await;
-            let served = self.record(&stored, Some(Some(group)), |served| progress(served, missing.as_ref()))?;
-            while missing.is_some() && served.group.load_error().is_none() {
-                tokio::time::sleep(GRANT_RETRY).await;
-                let still = self.missing_grant(&served.group).await;
-                if std::mem::replace(&mut missing, still) != missing {
-                    self.record(&stored, None, |served| progress(served, missing.as_ref()));
-                }
-            }
-            let error = served.group.load_error()?;
-            tracing::warn!(group = stored.key(), %error, "cannot load a policy group");
-            is_worth_retrying.then_some(())?;
+    async fn keep_trying(self, stored: Arc<StoredGroup>) {
+        let Some(surroundings) = &self.surroundings else { return };
+        let mut pause = FIRST_RETRY;
+        while self.attempt(&stored, surroundings.clone()).await.is_ok_and(|could_go_better| could_go_better) {
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(LAST_RETRY);
+        }
+    }
+
+    /// Returns whether another could go better.
+    async fn attempt(&self, stored: &Arc<StoredGroup>, surroundings: Surroundings) -> Result<bool, JoinError> {
+        let (source, Surroundings { outside, policy }) = (stored.clone(), surroundings);
+        let group = match run_apart(move || Group::from_resource(&source.0, source.namespace(), &policy)).await? {
+            Ok(group) => group,
+            Err(error) => {
+                self.record(stored, || {
+                    self.publish(stored, None);
+                    Progress::Invalid(error.to_string())
+                });
+                return Ok(false);
+            }
         };
-        None
+        let (group, is_worth_retrying) = self.load(group, outside).await?;
+        let (missing, mut served) = (missing_grant(&self.cluster, &group).await, None);
+        self.record(stored, || {
+            served = self.publish(stored, Some(group));
+            served.as_ref().map_or(Progress::Loading, |served| progress(served, missing.as_ref()))
+        });
+        let Some(served) = served else { return Ok(false) };
+        if let Some(error) = served.group.load_error() {
+            tracing::warn!(group = stored.key(), %error, "cannot load a policy group");
+            return Ok(is_worth_retrying);
+        }
+        self.await_grants(stored, &served, missing).await;
+        Ok(false)
+    }
+
+    async fn await_grants(&self, stored: &StoredGroup, served: &Arc<Served>, mut missing: Option<ConfigError>) {
+        while missing.is_some() {
+            tokio::time::sleep(GRANT_RETRY).await;
+            let still = missing_grant(&self.cluster, &served.group).await;
+            if std::mem::replace(&mut missing, still) != missing {
+                self.record(stored, || progress(served, missing.as_ref()));
+            }
+        }
     }
 
     /// Compiling cannot be interrupted, so the turn lasts until it ends, even if an edit has replaced the group.
-    async fn load(&self, mut group: Group, outside: Arc<Outside>) -> Option<(Group, bool)> {
+    async fn load(&self, mut group: Group, outside: Arc<Outside>) -> Result<(Group, bool), JoinError> {
         let (modules, is_download) = (self.modules.clone(), group.tenant().is_some() && group.load_error().is_some());
         let turn = if is_download { TENANT_LOADS.acquire().await.ok() } else { None };
         let loading = BACKGROUND.spawn(async move {
@@ -149,62 +177,32 @@ impl Loader {
             drop(turn);
             (group, is_worth_retrying)
         });
-        loading.await.ok()
+        loading.await
     }
 
-    /// Publishes `loaded`, if given, and tells the registrar. Does nothing for a task that has been replaced.
-    fn record(
-        &self,
-        stored: &StoredGroup,
-        loaded: Option<Option<Group>>,
-        progress: impl FnOnce(Option<Arc<Served>>) -> Progress,
-    ) -> Option<Arc<Served>> {
-        let (key, mut slots, served_groups) = (stored.key(), self.groups.slots(), &self.state.groups);
-        let slot =
-            slots.get_mut(&key).filter(|slot| slot.task.as_ref().is_some_and(|it| it.id() == tokio::task::id()))?;
-        let served = match loaded {
-            Some(group) => served_groups.publish(&key, stored.generation(), group, &self.state.metrics),
-            None => served_groups.latest(&key),
-        };
-        slot.progress = progress(served.clone());
+    fn publish(&self, stored: &StoredGroup, group: Option<Group>) -> Option<Arc<Served>> {
+        self.state.groups.publish(&stored.key(), stored.generation(), group, &self.state.metrics)
+    }
+
+    /// Takes the `step` and tells the registrar, unless this task has been replaced.
+    fn record(&self, stored: &StoredGroup, step: impl FnOnce() -> Progress) {
+        let (key, mut slots) = (stored.key(), self.groups.slots());
+        let is_ours = |slot: &&mut Slot| slot.task.as_ref().is_some_and(|task| task.id() == tokio::task::id());
+        let Some(slot) = slots.get_mut(&key).filter(is_ours) else { return };
+        slot.progress = step();
         if matches!(slot.progress, Progress::Loaded(_)) {
-            served_groups.promote(&key);
+            self.state.groups.promote(&key);
         }
         self.groups.note_progress(&slots);
         self.groups.needs_registering.notify_one();
-        served
-    }
-
-    async fn missing_grant(&self, group: &Group) -> Option<ConfigError> {
-        for member in &group.members {
-            for grant in member.grants.iter() {
-                if let Err(problem) = self.check_grant(grant).await {
-                    return Some(ConfigError::new(format!("policies.{}.contextAwareResources", member.name), problem));
-                }
-            }
-        }
-        None
-    }
-
-    async fn check_grant(&self, grant: &KindRef) -> Result<(), String> {
-        let served = self.cluster.served_kind(&grant.api_version, &grant.kind).await.map_err(|it| it.to_string())?;
-        let collection = served.ok_or_else(|| format!("the cluster serves no {grant}"))?.resource.at("", "");
-        if self.cluster.may("list", &collection).await.map_err(|error| error.to_string())? {
-            return Ok(());
-        }
-        Err(format!(
-            "the webhook may not list {grant}. Grant list on {collection} in a ClusterRole with the label \
-             kubectl-safeguards.dev/aggregate-to-context=true"
-        ))
     }
 }
 
-fn progress(served: Option<Arc<Served>>, missing_grant: Option<&ConfigError>) -> Progress {
-    let Some(served) = served else { return Progress::Loading };
+fn progress(served: &Arc<Served>, missing_grant: Option<&ConfigError>) -> Progress {
     match (served.group.load_error(), missing_grant) {
-        (Some(error), _) => Progress::Held { reason: "ModuleNotLoaded", message: error.to_string() },
-        (None, Some(error)) => Progress::Held { reason: "MissingGrant", message: error.to_string() },
-        (None, None) => Progress::Loaded(served),
+        (Some(error), _) => Progress::Held { reason: Reason::ModuleNotLoaded, message: error.to_string() },
+        (None, Some(error)) => Progress::Held { reason: Reason::MissingGrant, message: error.to_string() },
+        (None, None) => Progress::Loaded(served.clone()),
     }
 }
 

@@ -1,10 +1,11 @@
 //! Keeps this replica's policy groups loaded, and their registration and status in step.
 
+mod grants;
 mod loading;
 mod registering;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -14,9 +15,11 @@ use tokio::sync::{Notify, watch};
 use self::loading::{Loader, Slot};
 use self::registering::Registrar;
 use super::RETRY;
+use super::upkeep::{Pacer, is_reachable};
 use crate::cluster::{Cluster, GroupDefinitions, registration, types};
 use crate::host::Modules;
 use crate::webhook::State;
+use parking_lot::{Mutex, MutexGuard};
 
 /// Lets a burst of changes become one pass.
 const GATHER: Duration = Duration::from_millis(30);
@@ -34,7 +37,7 @@ pub struct Groups {
 
 impl Groups {
     fn slots(&self) -> MutexGuard<'_, HashMap<String, Slot>> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+        self.slots.lock()
     }
 
     pub async fn loaded(&self) {
@@ -103,8 +106,8 @@ impl Groups {
         let watch =
             cluster.watch(&registration::groups::address()).for_each(async |_| self.needs_registering.notify_one());
         let register = async {
-            let (mut registrar, mut pacer) = (Registrar::new(self, cluster, state), super::Pacer::default());
-            while !super::is_reachable(state) {
+            let (mut registrar, mut pacer) = (Registrar::new(self, cluster, state), Pacer::default());
+            while !is_reachable(state) {
                 tokio::time::sleep(GATHER * 4).await;
             }
             loop {

@@ -10,6 +10,7 @@ use super::Groups;
 use super::loading::Progress;
 use crate::cluster::registration::{self, Registration, groups as entries};
 use crate::cluster::{ApiError, Cluster, GroupDefinitions, Settings, StoredGroup, text};
+use crate::cluster::{GroupStatus, Reason};
 use crate::groups::Group;
 use crate::webhook::State;
 
@@ -35,7 +36,7 @@ struct Plan<'p> {
     /// The entry that stands if this one is refused.
     registered: Option<Value>,
     /// `None` leaves the status to a replica that knows more.
-    status: Option<(&'static str, String)>,
+    status: Option<(Reason, String)>,
 }
 
 impl<'r> Registrar<'r> {
@@ -47,12 +48,12 @@ impl<'r> Registrar<'r> {
     pub async fn pass(&mut self) -> Result<bool, ApiError> {
         let (cluster, registration) = (self.cluster, Registration::read(self.cluster, entries::address()).await?);
         let settings = Settings::read(cluster).await?;
-        let are_ours = settings.is_some() && GroupDefinitions::read(cluster).await? == GroupDefinitions::Ours;
-        let stored = if are_ours { StoredGroup::list(cluster).await? } else { Vec::new() };
+        let is_installed = settings.is_some();
+        let stored = GroupDefinitions::read(cluster).await?.our_groups(cluster).await?;
         let Some(settings) = settings.filter(|settings| !settings.is_suspended() && !stored.is_empty()) else {
-            let has_removed = registration.remove(cluster).await?;
-            let report = |group| StoredGroup::report(group, cluster, "Suspended", "The safeguards are suspended");
-            return futures::future::try_join_all(stored.iter().map(report)).await.map(|_| has_removed);
+            let (has_removed, status) = (registration.remove(cluster).await?, GroupStatus::suspended());
+            let reports = stored.iter().filter(|_| is_installed).map(|group| group.report(cluster, &status));
+            return futures::future::try_join_all(reports).await.map(|_| has_removed);
         };
         let ca_bundle = registration::trusted_authorities(cluster).await?;
         // The configuration's loader brings this round again once it has caught up.
@@ -68,12 +69,14 @@ impl<'r> Registrar<'r> {
         let paths = |entries: &[Value]| -> Vec<Value> { entries.iter().map(|it| it["clientConfig"].clone()).collect() };
         let is_news = paths(&webhooks) != paths(crate::cluster::items(&current["webhooks"]));
         let has_written = registration.write(cluster, &settings, webhooks).await?;
-        if plans.iter().any(|plan| !plan.stored.is_active() && matches!(plan.status, Some(("Active", _)))) {
+        if plans.iter().any(|plan| !plan.stored.is_active() && matches!(plan.status, Some((Reason::Active, _)))) {
             tokio::time::sleep(UNTIL_CONSULTED).await;
         }
-        let statuses = plans.iter().filter_map(|plan| Some((plan.stored, plan.status.as_ref()?)));
-        let reports =
-            futures::stream::iter(statuses).map(|(group, (reason, text))| group.report(cluster, reason, text));
+        let report = async |Plan { stored, entry, status, .. }: Plan| {
+            let Some((reason, message)) = status else { return Ok(()) };
+            stored.report(cluster, &GroupStatus { reason, message, is_registered: entry.is_some() }).await
+        };
+        let reports = futures::stream::iter(plans).map(report);
         reports.buffer_unordered(STATUSES_AT_ONCE).try_collect::<()>().await.map(|()| has_written && !is_news)
     }
 
@@ -91,16 +94,18 @@ impl<'r> Registrar<'r> {
             Some(slot) if slot.uid == stored.uid() && slot.generation == stored.generation() => slot.progress.clone(),
             _ => Progress::Loading,
         };
-        let is_described = stored.condition()["observedGeneration"] == stored.generation();
+
         let is_registered = generation == Some(stored.generation());
         let (entry, status) = match progress {
-            Progress::Loaded(served) => (Some(entry(stored, &served.group)), Some(("Active", describe(&served.group)))),
-            Progress::Invalid(message) => (None, Some(("Invalid", message))),
-            Progress::Loading if is_described || is_registered => (registered.clone(), None),
-            Progress::Loading => (registered.clone(), Some(("Loading", "Its modules are being loaded".into()))),
+            Progress::Loaded(served) => {
+                (Some(entry(stored, &served.group)), Some((Reason::Active, describe(&served.group))))
+            }
+            Progress::Invalid(message) => (None, Some((Reason::Invalid, message))),
+            Progress::Loading if stored.status().is_some() || is_registered => (registered.clone(), None),
+            Progress::Loading => (registered.clone(), Some((Reason::Loading, "Its modules are being loaded".into()))),
             Progress::Held { reason, message } => {
                 let effect = match generation {
-                    None => StoredGroup::NOT_IN_FORCE,
+                    None => "The group is not in force",
                     Some(_) if is_registered => "That member fails, so the failurePolicy applies",
                     Some(_) => "Until the webhook restarts, the version before this edit stays in force",
                 };
@@ -139,7 +144,7 @@ impl<'r> Registrar<'r> {
         }
         for plan in plans {
             if let Some((_, message)) = self.refused.get(&plan.stored.key()) {
-                plan.status = Some(("Refused", format!("The API server refuses its webhook: {message:.2000}")));
+                plan.status = Some((Reason::Refused, format!("The API server refuses its webhook: {message:.2000}")));
                 plan.entry = plan.registered.clone();
             }
         }
@@ -161,7 +166,7 @@ fn fit(plans: &mut [Plan]) {
             room -= size;
             continue;
         };
-        (plan.entry, plan.status) = (None, Some(("Refused", problem)));
+        (plan.entry, plan.status) = (None, Some((Reason::Refused, problem)));
     }
 }
 

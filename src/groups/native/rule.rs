@@ -1,7 +1,5 @@
 //! `builtin://RULE`: one safeguard or Pod Security check, whatever the configuration's levels and exemptions.
 
-use std::sync::PoisonError;
-
 use serde::Deserialize;
 
 use super::{Made, Native};
@@ -28,8 +26,8 @@ pub fn for_rule(name: &str, settings: &Fields) -> Made {
     let rule: Rule = name.parse().map_err(|problem: String| ConfigError::new("module", problem))?;
     let Settings { level, version, allowed_images } = super::read(settings)?;
     let level = level.unwrap_or(PssLevel::Restricted);
-    if let Some(check) = crate::pod_security::ALL.iter().find(|it| it.explanation.rule == rule && it.level > level) {
-        return super::invalid("level", format!("{rule} checks nothing below {:?}", check.level));
+    if let Some(least) = crate::pod_security::level_of(rule).filter(|least| *least > level) {
+        return super::invalid("level", format!("{rule} checks nothing below {least:?}"));
     }
     let is_self_contained = rule.is_pod_security() || !allowed_images.is_empty();
     let spec = Spec {
@@ -48,7 +46,7 @@ impl Native for BuiltIn {
         if self.rule == Rule::UniqueSelectors {
             caller.may_read("v1", "Service")?;
         }
-        let facts = input.facts.read().unwrap_or_else(PoisonError::into_inner);
+        let facts = input.facts.read();
         let policy = self.policy.as_ref().unwrap_or(input.policy);
         let request = Request { object, old: input.old, namespace: input.namespace, sender: input.sender };
         let findings = engine::check(self.rule, request, Context { policy, facts: &facts, now: Default::default() });

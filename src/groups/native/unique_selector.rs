@@ -1,7 +1,5 @@
 //! `unique-service-selector-policy`
 
-use std::sync::PoisonError;
-
 use super::Native;
 use crate::groups::{Caller, Input, Outcome};
 use crate::model::object::{Body, Object};
@@ -19,7 +17,7 @@ impl Native for UniqueSelector {
         };
         caller.may_read("v1", "Service")?;
         let Some(routes) = spec.routes(input.namespace) else { return Ok(Outcome::Accepted) };
-        let facts = input.facts.read().unwrap_or_else(PoisonError::into_inner);
+        let facts = input.facts.read();
         let others: Vec<&str> =
             facts.services.with_selector(&routes).filter(|name| *name != service.name()).take(MAX_NAMES).collect();
         if others.is_empty() {

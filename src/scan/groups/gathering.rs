@@ -1,12 +1,13 @@
 //! Collects groups from a cluster and from files, with what it takes to match them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
 use super::patience::{Patience, TENANT_TIME};
 use super::{Entry, Groups};
+use crate::cluster::GroupStatus;
 use crate::cluster::{
     ApiError, Cluster, GroupDefinitions, ResourceType, Selection, Served, Settings, StoredGroup, Tolerate, types,
 };
@@ -18,6 +19,7 @@ use crate::model::node::Node;
 use crate::scan::Purpose;
 use crate::scan::selection::served_in;
 use crate::source::{Document, Remark, group_error, read_group};
+use parking_lot::Mutex;
 
 #[derive(Clone, Copy)]
 pub struct Setting<'s> {
@@ -111,8 +113,8 @@ impl Groups {
         };
         for stored in stored {
             let key = stored.key();
-            if let Some(reason) = stored.refusal() {
-                self.note(format!("the policy group {key} is left out, as in the cluster: {reason}"));
+            if let Some(status) = stored.status().filter(GroupStatus::is_left_out) {
+                self.note(format!("the policy group {key} is left out, as in the cluster: {}", status.message));
                 continue;
             }
             let checked = Group::from_resource(&stored.0, stored.namespace(), setting.policy);

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use bumpalo::Bump;
@@ -63,7 +63,7 @@ impl Groups {
         let mut grants = self.entries.values().flat_map(|entry| &entry.grants);
         if grants.any(|grant| grant.is(object.api_version, object.kind_name)) {
             self.outside.files.iter().for_each(|files| files.store(requests::whole(object, namespace)));
-            let mut facts = self.facts.write().unwrap_or_else(PoisonError::into_inner);
+            let mut facts = self.facts.write();
             facts.forget(object.kind, namespace, object.name());
             facts.learn(namespace, object);
         }
@@ -166,7 +166,7 @@ impl Groups {
     /// `None`, with an error in the report, for a group whose modules cannot be loaded.
     pub(super) fn loaded<'e>(&self, entry: &'e Entry) -> Option<&'e Group> {
         let load = || {
-            let mut group = entry.waiting.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+            let mut group = entry.waiting.lock().take()?;
             if group.load_error().is_some() {
                 let (modules, outside, (sender, receiver)) =
                     (self.modules.clone(), self.outside.clone(), std::sync::mpsc::channel());
@@ -179,7 +179,7 @@ impl Groups {
             let Some(error) = group.load_error() else { return Some(group) };
             self.error(Remark::general(format!("the policy group {} cannot be loaded: {error}", group.key())));
             let gap = Gap { namespace: group.tenant().unwrap_or_default().into(), ..Gap::default() };
-            self.gaps.lock().unwrap_or_else(PoisonError::into_inner).push(gap);
+            self.gaps.lock().push(gap);
             None
         };
         entry.loaded.get_or_init(load).as_ref()

@@ -8,7 +8,7 @@ mod reporting;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -23,6 +23,7 @@ use crate::model::facts::Facts;
 use crate::model::kind::group_of;
 use crate::report::{Gap, Report};
 use crate::source::{Remark, Source};
+use parking_lot::{Mutex, RwLock};
 
 pub struct Groups {
     /// By key, so that a group in a file takes the place of the stored one.
@@ -90,20 +91,20 @@ impl Groups {
     }
 
     pub fn set_facts(&self, facts: Facts) {
-        *self.facts.write().unwrap_or_else(PoisonError::into_inner) = facts;
+        *self.facts.write() = facts;
     }
 
     fn error(&self, remark: Remark) {
-        self.errors.lock().unwrap_or_else(PoisonError::into_inner).insert(remark);
+        self.errors.lock().insert(remark);
     }
 
     fn note(&self, message: String) {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner).insert(Remark::general(message));
+        self.notes.lock().insert(Remark::general(message));
     }
 
     pub fn add_remarks(&self, report: &mut Report) {
-        report.errors.extend(self.errors.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned());
-        report.gaps.extend(self.gaps.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned());
-        report.notes.extend(self.notes.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned());
+        report.errors.extend(self.errors.lock().iter().cloned());
+        report.gaps.extend(self.gaps.lock().iter().cloned());
+        report.notes.extend(self.notes.lock().iter().cloned());
     }
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::groups::Subject;
 use crate::model::kind::Kind;
+use crate::model::kind::group_and_version;
 use crate::model::node::{Entry, Node, Value as Tree};
 use crate::model::object::Object;
 use crate::model::pod::Pod;
@@ -25,7 +26,7 @@ pub fn whole(object: &Object, namespace: &str) -> Value {
 }
 
 pub fn admission_request(Subject { object, old, resource, namespace, .. }: Subject, user: &Value) -> String {
-    let (group, version) = object.api_version.split_once('/').unwrap_or(("", object.api_version));
+    let (group, version) = group_and_version(object.api_version);
     let kind = json!({"group": group, "version": version, "kind": object.kind_name});
     let resource = json!({"group": group, "version": version, "resource": resource});
     let (operation, options) = if old.is_some() { ("UPDATE", "UpdateOptions") } else { ("CREATE", "CreateOptions") };

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::lane::Lane;
 use crate::config::ConfigError;
+use crate::groups::no_room_in_namespace;
 use crate::groups::{API_GROUP, Cause, Group, MAX_PER_NAMESPACE, NAMESPACED_KIND};
 use crate::model::text::printable;
 use crate::webhook::State;
@@ -51,7 +52,7 @@ fn check(state: &State, review: &Review) -> Result<(), ConfigError> {
     }
     let is_new_tenant = review.kind == NAMESPACED_KIND && review.operation == "CREATE";
     if is_new_tenant && state.groups.count_in(review.namespace) >= MAX_PER_NAMESPACE {
-        return Err(ConfigError::new("policies", format!("a namespace can have {MAX_PER_NAMESPACE} groups at most")));
+        return Err(ConfigError::new("policies", no_room_in_namespace()));
     }
     Group::from_resource(&review.object.to_json(), review.namespace, &policy).map(drop)
 }

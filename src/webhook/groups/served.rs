@@ -1,7 +1,7 @@
 //! The groups that this replica can answer for.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -10,6 +10,7 @@ use tokio::sync::{Notify, watch};
 use super::lane::Lane;
 use crate::groups::{Group, Host};
 use crate::webhook::metrics::{GroupCounters, Metrics};
+use parking_lot::{Mutex, RwLock};
 
 /// The longest that the API server waits for any webhook.
 const MAX_WAIT: Duration = Duration::from_secs(30);
@@ -45,7 +46,7 @@ pub struct ServedGroups {
 impl ServedGroups {
     /// Takes the keys and UIDs of all groups, from a listing that began at `started`.
     pub fn keep_only(&self, uids: &HashMap<String, String>, started: Instant, metrics: &Metrics) {
-        let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
+        let mut by_key = self.by_key.write();
         by_key
             .extract_if(|key, known| uids.get(key) != Some(&known.uid))
             .for_each(|(key, _)| metrics.forget_group(&key));
@@ -60,7 +61,7 @@ impl ServedGroups {
         let served = group.map(|group| {
             Arc::new(Served { lane: self.lane(&group), counters: metrics.for_group(key), group, generation })
         });
-        let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
+        let mut by_key = self.by_key.write();
         let versions = by_key.entry(key.into()).or_default();
         let has_failed = served.as_ref().is_some_and(|served| served.group.load_error().is_some());
         versions.last_whole.take_if(|_| served.is_none());
@@ -72,7 +73,7 @@ impl ServedGroups {
 
     /// The latest version has its modules and its grants, and takes the place of the one before.
     pub fn promote(&self, key: &str) {
-        if let Some(versions) = self.by_key.write().unwrap_or_else(PoisonError::into_inner).get_mut(key) {
+        if let Some(versions) = self.by_key.write().get_mut(key) {
             versions.last_whole = versions.latest.clone();
         }
     }
@@ -82,7 +83,7 @@ impl ServedGroups {
             let has_module = group.members.iter().any(|member| member.location().is_some());
             return Lane::new(if has_module { Lane::NARROW } else { Lane::WIDE }, false);
         };
-        let mut lanes = self.tenant_lanes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lanes = self.tenant_lanes.lock();
         lanes.retain(|_, lane| lane.strong_count() > 0);
         let lane = lanes.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| Lane::new(Lane::NARROW, true));
         lanes.insert(namespace.into(), Arc::downgrade(&lane));
@@ -90,11 +91,11 @@ impl ServedGroups {
     }
 
     pub fn latest(&self, key: &str) -> Option<Arc<Served>> {
-        self.by_key.read().unwrap_or_else(PoisonError::into_inner).get(key)?.latest.clone()
+        self.by_key.read().get(key)?.latest.clone()
     }
 
     pub fn count_in(&self, namespace: &str) -> usize {
-        let by_key = self.by_key.read().unwrap_or_else(PoisonError::into_inner);
+        let by_key = self.by_key.read();
         by_key.keys().filter(|key| key.split_once('/').is_some_and(|(its, _)| its == namespace)).count()
     }
 
@@ -103,7 +104,7 @@ impl ServedGroups {
         let (arrived, mut changes) = (Instant::now(), None);
         loop {
             let is_listed_since = changes.is_some() && *self.listed.borrow() >= Some(arrived);
-            match self.by_key.read().unwrap_or_else(PoisonError::into_inner).get(key).filter(|it| it.uid == uid) {
+            match self.by_key.read().get(key).filter(|it| it.uid == uid) {
                 Some(known) if known.settled >= generation => {
                     let whole = known.last_whole.as_ref().filter(|whole| whole.generation >= generation);
                     return whole.or(known.latest.as_ref()).cloned().map(Some).ok_or("this policy group is invalid");

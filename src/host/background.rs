@@ -1,0 +1,19 @@
+//! Threads that are apart from those that answer for the safeguards.
+
+use std::sync::LazyLock;
+
+use tokio::runtime::{Builder, Runtime};
+
+/// They start with the first group that needs them.
+pub static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("the system gives no more threads")
+});
+
+/// Runs `work` on a thread that gives way to the others, so that a module in a loop cannot slow the safeguards.
+pub fn run_apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
+    BACKGROUND.spawn_blocking(|| {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+        work()
+    })
+}
