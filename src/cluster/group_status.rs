@@ -69,3 +69,18 @@ impl GroupStatus {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_that_cannot_load_is_left_out_only_while_it_has_no_entry() {
+        for is_registered in [true, false] {
+            let status = GroupStatus { reason: Reason::ModuleNotLoaded, message: "x".into(), is_registered };
+            let stored = status.write("protect", 2, &Value::Null);
+            assert_eq!(GroupStatus::read(&stored, 2).unwrap().is_left_out(), !is_registered);
+            assert_eq!(GroupStatus::read(&stored, 3), None);
+        }
+    }
+}

@@ -127,3 +127,23 @@ impl Registries {
         Err(reason)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_registry_that_hangs_takes_only_its_own_turns_under_any_spelling() {
+        let registries = Registries::new(&Policy::new(Default::default()).unwrap(), None, Pace::Server);
+        let hang = |_| {
+            registries.ask(ImageRef::split("slow.example/a"), LOOKUP_TIME, std::future::pending::<anyhow::Result<()>>())
+        };
+        let mut hanging = futures::future::join_all((0..AT_ONCE_PER_HOST).map(hang));
+        assert!(futures::poll!(&mut hanging).is_pending());
+        let is_answered =
+            |image| registries.ask(ImageRef::split(image), LOOKUP_TIME, async { Ok(()) }).now_or_never().is_some();
+        assert_eq!(["slow.example/b", "Slow.example:443/b", "other.example/b"].map(is_answered), [false, false, true]);
+    }
+}

@@ -86,3 +86,22 @@ impl Drop for Allowance {
         self.pool().fetch_sub(self.borrowed, Ordering::Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tenants_run_out_of_memory_without_starving_the_cluster_s_groups() {
+        let grown = |is_tenant: bool, mebibytes: usize| {
+            let mut allowance = Allowance::new(Limits { memory: 512 << 20 }, is_tenant);
+            allowance.memory_growing(0, mebibytes << 20, None).is_ok().then_some(allowance)
+        };
+        assert!(grown(false, 65).is_none());
+        let first = grown(true, 64).unwrap();
+        assert!(grown(true, 64).is_none());
+        assert!(grown(true, 4).is_some() && grown(false, 64).is_some());
+        drop(first);
+        assert!(grown(true, 64).is_some());
+    }
+}

@@ -4,63 +4,20 @@ import base64
 import json
 import os
 import signal
-import ssl
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPSConnection
 from pathlib import Path
 from typing import Any
 
+from api import processes, run, seconds, store, until
+from background import background_audit
 from measure import NATIVE_GROUP, RULES, Cost, cost, growth_row, output, table
-from serving import CLIENT_CORE, OURS, SERVER_CORE, peak_mebibytes, serving, varied, wrk
+from serving import CLIENT_CORE, OURS, SERVER_CORE, go_program, peak_mebibytes, serving, varied, wrk
 
 KINDS = "deployments,statefulsets,daemonsets,cronjobs,replicationcontrollers,replicasets,jobs,pods,services,storageclasses,nodes"
 REGISTRATIONS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
 AUDIT = ["kubectl-safeguards", "audit", *RULES, "-o", "json"]
-
-
-def run(command: str, given: Any = None) -> str:
-    text = None if given is None else json.dumps(given)
-    return subprocess.run(command.split(), input=text, capture_output=True, text=True, check=True).stdout
-
-
-def seconds(work: Callable[[], Any]) -> float:
-    started = time.monotonic()
-    work()
-    return time.monotonic() - started
-
-
-def until(holds: Callable[[], Any]) -> None:
-    deadline = time.monotonic() + 300
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def processes(pattern: str) -> list[int]:
-    """Only those in the cluster's own mount or Pod namespaces, which this benchmark started."""
-    ours = output(["pgrep", "--parent", (Path(os.environ["CLUSTER_DIR"]) / "pid").read_text().strip()]).split()
-    for parent in ours:
-        ours += output(["pgrep", "--parent", parent]).split()
-    return [int(found) for found in output(["pgrep", "-f", pattern]).split() if found in ours]
-
-
-def store(token: str, objects: list[dict[str, Any]]) -> None:
-    def send(share: list[dict[str, Any]]) -> None:
-        connection = HTTPSConnection("127.0.0.1", 6443, context=ssl.create_default_context(cafile=f"{os.environ['CLUSTER_DIR']}/ca.crt"))
-        for item in share:
-            root, namespace = "api" if item["apiVersion"] == "v1" else "apis", item["metadata"].get("namespace")
-            path = f"/{root}/{item['apiVersion']}/{f'namespaces/{namespace}/' if namespace else ''}{item['kind'].lower()}s"
-            connection.request("POST", path, json.dumps(item), {"Authorization": f"Bearer {token}", "Content-Type": "application/json"})
-            answer = connection.getresponse()
-            assert (body := answer.read()) and answer.status == 201, body
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(send, [objects[start::4] for start in range(4)]))
 
 
 def population(work: Path, start: int, end: int) -> list[dict[str, Any]]:
@@ -80,7 +37,6 @@ def through_the_api_server(work: Path, token: str) -> None:
     deployment = json.loads(run("kubectl get deployment safeguards -n safeguards-system -o json"))
     run("kubectl-safeguards update --suspend")
     bodies = [{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": f"d{index}"}, "spec": deployment["spec"]} for index in range(200)]
-    subprocess.run(["go", "build", "-o", work / "idle", Path(__file__).with_name("idle_webhook.go")], check=True)
 
     def rate(url: str) -> float:
         for registration in registrations["items"]:
@@ -94,7 +50,7 @@ def through_the_api_server(work: Path, token: str) -> None:
         return wrk(target, bodies, work, 8, "-H", f"Authorization: Bearer {token}", seconds=4)["rate"]
 
     both = f"{SERVER_CORE},{CLIENT_CORE}"
-    with serving(OURS, work, both) as us, serving(f"{work}/idle {{address}} {{certificate}} {{key}}", work, both) as idle:
+    with serving(OURS, work, both) as us, serving(f"{go_program('idle_webhook', work)} {{address}} {{certificate}} {{key}}", work, both) as idle:
         ours, theirs = (statistics.median(rates) for rates in zip(*((rate(us.url), rate(idle.url)) for _ in range(3))))
         assert 'phase="validate",outcome="allowed"} 0' not in output(["curl", "-sk", f"{us.url}/metrics"])
     run(f"kubectl delete {REGISTRATIONS} benchmark")
@@ -131,34 +87,6 @@ def reading(work: Path, objects: int) -> dict[str, Cost]:
     }
 
 
-def background_audit(work: Path) -> None:
-    """The replica gets one core; the API server and wrk share the other."""
-    [replica] = processes("^/kubectl-safeguards serve")
-    for process, core in [(replica, SERVER_CORE), *((it, CLIENT_CORE) for it in processes("^(kube-apiserver|etcd|kubelet|kube-proxy) "))]:
-        run(f"taskset --all-tasks --pid --cpu-list {core} {process}")
-    # wrk inherits this. Otherwise it would measure how long it waits for the API server's threads.
-    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
-    address = run("kubectl get pods -n safeguards-system -o jsonpath={.items[0].status.podIP}")
-    status = lambda: json.loads(run("kubectl get deploymentsafeguards default -o json"))["status"].get("audit")
-    reviews = varied(work)
-    p99 = lambda: wrk(f"https://{address}:10250/validate", reviews, work, 1, seconds=1)["p99"]
-    idle, memory = [p99() for _ in range(15)], peak_mebibytes(replica)
-    control: list[float] = []
-    reader = ["chrt", "--idle", "0", "taskset", "-c", CLIENT_CORE, *AUDIT]
-    while len(control) < 5:
-        with subprocess.Popen(reader, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
-            control.append(p99())
-    run("kubectl-safeguards update --audit-interval 1h")
-    time.sleep(2)
-    during: list[float] = []
-    while not status():
-        during.append(p99())
-    assert status()["judged"] >= 20_000 and during
-    row = lambda name, values, peak: [name, f"{statistics.median(values):,.0f} µs", f"{max(values):,.0f} µs", f"{peak:.0f} MiB"]
-    rows = [row("Without an audit", idle, memory), row("While another process lists the objects", control, memory), row("During one", during, peak_mebibytes(replica))]
-    table(["A replica, with 20,000 objects stored", "p99 of the median second", "Of the worst", "Peak memory"], rows)
-
-
 def main(work: Path) -> None:
     run("kubectl create clusterrolebinding benchmark --clusterrole cluster-admin --serviceaccount default:default")
     token = run("kubectl create token default").strip()
@@ -182,7 +110,7 @@ def main(work: Path) -> None:
         costs.append(reading(work, end))
     table(["With 2,000 objects stored", "Cost", "Ten times as many", "Times the time", "Times the memory"], [growth_row(name, small, costs[1][name]) for name, small in costs[0].items()])
     run(f"kubectl-safeguards update {' '.join(RULES)} --allow-disruption")
-    background_audit(work)
+    background_audit(work, token)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import json
 import os
-import re
+import signal
 import socket
 import ssl
 import subprocess
@@ -36,13 +36,45 @@ def varied(work: Path, change: Callable[[Review], None] = lambda _: None, count:
     return reviews
 
 
-def wrk(url: str, bodies: list[Review], work: Path, connections: int, *flags: str, seconds: int = SECONDS) -> dict[str, float]:
+def bodies_file(bodies: list[Review], work: Path) -> str:
     (work / "bodies").write_text("".join(json.dumps(body, separators=(",", ":")) + "\n" for body in bodies))
+    return str(work / "bodies")
+
+
+def wrk_command(url: str, bodies: list[Review], work: Path, *flags: str) -> list[str]:
     script = str(Path(__file__).with_name("reviews.lua"))
-    command = ["taskset", "-c", CLIENT_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script, *flags]
-    result: dict[str, float] = json.loads(output([*command, url, "--", str(work / "bodies")]).splitlines()[-1])
+    return ["taskset", "-c", CLIENT_CORE, "wrk", "-t1", "-s", script, *flags, url, "--", bodies_file(bodies, work)]
+
+
+def wrk_result(text: str) -> dict[str, float]:
+    result: dict[str, float] = json.loads(text.splitlines()[-1])
     assert result["errors"] == 0, result
     return result
+
+
+def wrk(url: str, bodies: list[Review], work: Path, connections: int, *flags: str, seconds: int = SECONDS) -> dict[str, float]:
+    return wrk_result(output(wrk_command(url, bodies, work, f"-c{connections}", f"-d{seconds}s", *flags)))
+
+
+def wrk_during(wait: Callable[[], None], url: str, bodies: list[Review], work: Path) -> dict[str, float]:
+    """On one connection, and with priority: otherwise it would measure how long it waits for its own core."""
+    command = ["chrt", "--fifo", "1", *wrk_command(url, bodies, work, "-c1", "-d1h")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            wait()
+        finally:
+            process.send_signal(signal.SIGINT)
+        return wrk_result(process.communicate()[0])
+
+
+def go_program(name: str, work: Path) -> Path:
+    subprocess.run(["go", "build", "-o", work / name, Path(__file__).with_name(f"{name}.go")], check=True)
+    return work / name
+
+
+def processor_seconds(process: int) -> float:
+    user, system = Path(f"/proc/{process}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def peak_mebibytes(process: int) -> float:
@@ -66,12 +98,12 @@ class Server:
     def load(self, path: str, reviews: list[Review], connections: int = 32) -> dict[str, float]:
         return wrk(self.url + path, reviews, self.work, connections)
 
-    def load_http2(self, path: str, review: Review) -> float:
-        (self.work / "body").write_text(json.dumps(review, separators=(",", ":")))
-        command = ["taskset", "-c", CLIENT_CORE, "h2load", "-c4", "-m8", f"-D{SECONDS}", "-d", str(self.work / "body")]
-        text = output([*command, self.url + path])
-        assert "Application protocol: h2" in text and " 0 failed, 0 errored" in text, text
-        return float(re.findall(r"([0-9.]+) req/s", text)[0])
+    def load_from_go(self, path: str, reviews: list[Review], protocol: str) -> float:
+        """Go's client cannot keep a server busy from one core, so this is reviews for each second of the server's time."""
+        client = [str(go_program("client", self.work)), protocol, self.url + path, str(self.work / "tls.crt"), bodies_file(reviews, self.work)]
+        before = processor_seconds(self.process.pid)
+        answered = int(subprocess.check_output(["taskset", "-c", CLIENT_CORE, *client]))
+        return answered / (processor_seconds(self.process.pid) - before)
 
 
 @contextmanager

@@ -37,13 +37,19 @@ def safeguards(work: Path) -> list[list[str]]:
             lambda: us.load("/healthz", reviews, 1)["p99"],
         )
         memory, their_memory = peak_mebibytes(us.process.pid), peak_mebibytes(opa.process.pid)
+        theirs_from_go, from_go, over_http2 = medians(
+            lambda: opa.load_from_go("/", reviews, "HTTP/1.1"),
+            lambda: us.load_from_go("/validate", reviews, "HTTP/1.1"),
+            lambda: us.load_from_go("/validate", reviews, "HTTP/2.0"),
+        )
         return [
             rates("`/validate`, 32 connections", rate, their_rate),
             rates("`/mutate` with a patch, against OPA validating", mutate_rate, their_rate),
             ["p99 latency, one connection", f"{p99:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / p99:.1f}"],
             ["The same for a constant answer, as the limit", f"{floor:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / floor:.1f}"],
             ["Peak memory", f"{memory:.0f} MiB", f"{their_memory:.0f} MiB", f"{their_memory / memory:.1f}"],
-            rates("`/validate` over HTTP/2, which OPA does not offer, with one review", us.load_http2("/validate", reviews[0]), their_rate),
+            rates("From Go's client, for each second of the server's time", from_go, theirs_from_go),
+            rates("The same over HTTP/2, against OPA's HTTP/1.1", over_http2, theirs_from_go),
         ]
 
 

@@ -57,3 +57,22 @@ impl Turn {
         task.await.map_err(|error| error.to_string())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_large_request_takes_the_places_of_many() {
+        let (lane, later) = (Lane::new(1, false), Instant::now() + Duration::from_secs(60));
+        let large = lane.enter(MAX_WAITING * BYTES_PER_PLACE, later).await.unwrap();
+        assert!(matches!(lane.enter(0, later).now_or_never(), Some(None)), "it is turned away");
+        drop(large);
+        let _small = lane.enter(0, later).await.unwrap();
+        assert!(lane.enter(0, later).now_or_never().is_none(), "it waits");
+    }
+}

@@ -93,6 +93,20 @@ fn fixing_a_workload_clears_it_from_show_the_gauges_and_its_report() {
         "one replica at a time: {passes:?}"
     );
 
+    // What a pass cannot list is named, and keeps its reports.
+    let role = ours().get("clusterrole kubectl-safeguards").with(json!({"metadata": {"resourceVersion": null}}));
+    piped("kubectl replace -f -", role.to_string().replace("\"storageclasses\"", "\"others\"")).ok();
+    eventually("a partial pass", || safeguards("show").out.contains("cannot list storageclasses"));
+    await_two_passes();
+    assert!(report_on("fast").is_some() && gauges().iter().all(|text| text.contains("safeguards_audit_errors 1")));
+    piped("kubectl replace -f -", role.to_string()).ok();
+    // A pass that fails altogether says so, and is tried again.
+    let in_namespace = ours().get("role safeguards").with(json!({"metadata": {"resourceVersion": null}})).to_string();
+    piped("kubectl replace -f -", in_namespace.replace("\"leases\"", "\"others\"")).ok();
+    eventually("a failed pass", || safeguards("show").out.contains("the background audit failed"));
+    piped("kubectl replace -f -", in_namespace).ok();
+    eventually("a whole pass", || !safeguards("show").out.contains("incomplete"));
+
     safeguards("update --audit-interval 1s").exits(2).says("5s or more");
     safeguards("update --audit-interval 0").ok();
     eventually("the audit to end", || reports().len() == 1 && !safeguards("show").out.contains("compliant"));

@@ -10,6 +10,7 @@ use crate::support::registry::{FORMATS, OFFLINE, Registry};
 use crate::support::run::{dry_run, piped};
 use crate::support::sigstore::Sigstore;
 use crate::support::{Folder, Run, sh};
+use kubectl_safeguards::registry::sha256;
 
 fn judge(group: &Value, image: &str, flags: &str) -> Run {
     dry_run(list([group.clone(), pod("web").image(image)]).to_string(), &format!("--level Warn -o json {flags}"))
@@ -158,17 +159,33 @@ fn tokens_and_the_referrers_api_are_used() {
 fn a_registry_that_misbehaves_is_an_error_and_never_unsigned() {
     let key = rcgen::KeyPair::generate().unwrap().public_key_pem();
     let unsigned = group("unsigned", "!it()", json!({"it": signed(json!({"pubKeys": [key]}))}));
-    let server = HttpServer::start("127.0.0.1", |request| {
+    let critical =
+        json!({"type": "cosign container image signature", "image": {"docker-manifest-digest": sha256(b"{}")}});
+    let payload = json!({"critical": critical, "optional": {"padding": "x".repeat(60_000)}}).to_string().into_bytes();
+    let server = HttpServer::start("127.0.0.1", move |request| {
         Some(match request.path.split('/').nth(2)? {
             "endless" => ("200 OK".into(), vec![b' '; 2 << 20]),
             "limited" if !request.path.ends_with("latest") => ("429 Too Many Requests".into(), b"private words".into()),
+            name @ ("many" | "bulky") if request.path.ends_with(".sig") => {
+                let annotations = json!({"dev.cosignproject.cosign/signature": "AAAA"});
+                let layer = json!({"mediaType": "application/vnd.dev.cosign.simplesigning.v1+json", "digest": sha256(&payload), "annotations": annotations});
+                (
+                    "200 OK".into(),
+                    json!({"layers": vec![layer; if name == "many" { 101 } else { 5 }]}).to_string().into(),
+                )
+            }
+            "bulky" if request.path.contains("/blobs/") => ("200 OK".into(), payload.clone()),
             _ => ("200 OK".into(), b"{}".into()),
         })
     });
     let forged = format!("forged@sha256:{}", "0".repeat(64));
-    for (name, expected) in
-        [("endless", "larger than the limit"), ("limited", "429"), (&forged, "does not have the digest")]
-    {
+    for (name, expected) in [
+        ("endless", "larger than the limit"),
+        ("limited", "429"),
+        ("many", "more than 100 signatures"),
+        ("bulky", "more than 512 KiB"),
+        (&forged, "does not have the digest"),
+    ] {
         let run = judge(&unsigned, &format!("{}/{name}", server.address), "")
             .exits(2)
             .says(expected)
