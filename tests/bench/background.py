@@ -69,7 +69,7 @@ def background_audit(work: Path, token: str) -> None:
         worst = max(during / idle for _, during, idle in passes)
         rows.append([name, f"{taken:.0f} s", f"{during:,.0f} µs", f"{idle:,.0f} µs", f"{worst:.1f}", f"{peak_mebibytes(replica.process):.0f} MiB"])
 
-    add("Three passes", ["1h", "2h", "3h"])
+    add("A pass (median of three)", ["1h", "2h", "3h"])
     run("kubectl create -f -", DEFINITION)
     run("kubectl wait crd policyreports.wgpolicyk8s.io --for condition=Established")
     add("A first one that writes 10,000 PolicyReports", ["4h"])

@@ -1,6 +1,7 @@
 //! The background audit. Whichever replica takes the lease makes the pass.
 
 mod lease;
+mod pass;
 mod reports;
 mod summary;
 
@@ -9,18 +10,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 
 use self::lease::Lease;
-use crate::cluster::Manners;
-use crate::cluster::{ApiError, Cluster, ConnectionOptions, PolicyReports, Settings};
+use self::pass::{Pass, publish};
+use crate::cluster::{Cluster, ConnectionOptions, PolicyReports, Settings};
 use crate::config::Policy;
-use crate::host::{BACKGROUND, Modules};
-use crate::report::Report;
-use crate::scan::Purpose;
-use crate::scan::Selector;
-use crate::scan::audit::ClusterAudit;
-use crate::source::Remark;
+use crate::host::Modules;
 use crate::webhook::State;
 
 /// How soon a replica notices a new configuration, or that the other one has died in a pass.
@@ -75,85 +70,26 @@ impl Auditor<'_> {
         if let Some(lease) = Lease::take(self.cluster).await? {
             let pass = Pass { connection: self.connection.clone(), modules: self.modules.clone(), policy, generation };
             // The other replica may have finished a pass since the first look.
-            lease
-                .hold_during(async { if due_later().await?.is_some() { Ok(()) } else { pass.run_apart().await } })
-                .await?;
+            let run = async { if due_later().await?.is_some() { Ok(()) } else { pass.run_apart().await } };
+            lease.hold_during(self.while_current(generation, run)).await?;
         }
         Ok(Timestamp::now())
     }
-}
 
-struct Pass {
-    connection: ConnectionOptions,
-    modules: Arc<Modules>,
-    policy: Arc<Policy>,
-    generation: i64,
-}
-
-impl Pass {
-    /// On threads of its own, with a connection of its own, so that reading a large cluster delays no review.
-    async fn run_apart(self) -> anyhow::Result<()> {
-        let (mut sender, outcome) = oneshot::channel::<anyhow::Result<()>>();
-        // Reviews share these threads, which would inherit the priority of whoever starts them.
-        std::sync::LazyLock::force(&BACKGROUND);
-        std::thread::Builder::new().spawn(move || {
-            use_idle_time();
-            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-            let pass = async {
-                tokio::select! {
-                    finished = self.run() => finished,
-                    () = sender.closed() => Ok(()),
-                }
-            };
-            let finished = runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(pass));
-            _ = sender.send(finished);
-        })?;
-        outcome.await?
-    }
-
-    async fn run(&self) -> anyhow::Result<()> {
-        let (mut cluster, started) = (self.connection.connect().await?, std::time::Instant::now());
-        cluster.manners = Manners::GENTLE;
-        let cluster = &cluster;
-        let audit = ClusterAudit {
-            cluster,
-            policy: &self.policy,
-            modules: &self.modules,
-            selector: Selector::default(),
-            only: &[],
-            purpose: Purpose::BackgroundAudit,
-        };
-        let mut report: Report = audit.run(&|_, _| {}).await?;
-        // A first pass over a large cluster writes thousands of reports, which the summary need not wait for.
-        publish(cluster, json!(summary::of(&report, self.generation))).await?;
-        let written = match reports::synchronise(cluster, &report).await {
-            Ok(written) => written,
-            Err(error) => {
-                report.errors.push(Remark::general(error.to_string()));
-                publish(cluster, json!(summary::of(&report, self.generation))).await.map(|()| 0)?
+    /// A pass can take minutes, and a new configuration may turn it off, or make its results wrong.
+    async fn while_current(
+        &self,
+        generation: i64,
+        pass: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
+        let replaced = async {
+            while self.state.generation() == generation {
+                tokio::time::sleep(LOOK_AGAIN).await;
             }
         };
-        let (objects, errors, seconds) = (report.results.len(), report.errors.len(), started.elapsed().as_secs_f32());
-        tracing::info!(objects, errors, reports_written = written, seconds, "audited");
-        Ok(())
+        tokio::select! {
+            finished = pass => finished,
+            () = replaced => Ok(()),
+        }
     }
-}
-
-/// A thread that is merely nice finishes its time slice first, and a review would wait a millisecond for it.
-fn use_idle_time() {
-    #[cfg(target_os = "linux")]
-    {
-        use thread_priority::{NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
-        let idle = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
-        _ = thread_priority::set_thread_priority_and_policy(
-            thread_priority::thread_native_id(),
-            ThreadPriority::Min,
-            idle,
-        );
-    }
-}
-
-/// Merges fields of an `AuditStatus` into the stored one. Null removes it.
-async fn publish(cluster: &Cluster, summary: Value) -> Result<(), ApiError> {
-    cluster.patch(&Settings::status_address(), &json!({"status": {"audit": summary}})).await.map(drop)
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::need;
+use crate::support::api::Api;
 use crate::support::cluster::{Cluster, ours};
 use crate::support::objects::{Spoil, deployment, list, storage_class};
 use crate::support::run::piped;
@@ -117,4 +118,31 @@ fn fixing_a_workload_clears_it_from_show_the_gauges_and_its_report() {
     safeguards("delete --yes").ok();
     assert_eq!(reports().iter().map(|report| &report["metadata"]["name"]).collect::<Vec<_>>(), ["theirs"]);
     piped("kubectl delete storageclass fast && kubectl delete -f -", definitions).ok();
+}
+
+#[test]
+fn turning_it_off_ends_a_pass_that_is_under_way() {
+    let cluster = need!(Cluster::disposable());
+    let definition = definition("PolicyReport", "Namespaced").to_string();
+    cluster.update("--audit-interval 0");
+    piped("kubectl apply -f - && kubectl wait crd --all --for condition=Established", &definition).ok();
+    let (shop, api) = (cluster.namespace("shop"), Api::through("kubectl"));
+    for index in 0..1000 {
+        let metadata =
+            json!({"name": format!("s{index}"), "namespace": shop.0, "labels": {"kubernetes.azure.com/a": "b"}});
+        let service =
+            json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None"}});
+        assert_eq!(api.create(&service, "").code, 201);
+    }
+    let reports = || shop.kubectl("get policyreports -o name").ok().out.lines().count();
+    let log = || ours().kubectl("logs --selector app.kubernetes.io/name --tail 1000").ok().out;
+    let passes = log().matches("\"audited\"").count();
+    cluster.update("--audit-interval 1h");
+    eventually("the first reports", || reports() > 0);
+    cluster.update("--audit-interval 0");
+    eventually("their removal", || {
+        reports() == 0 && ours().get("lease safeguards-audit")["spec"]["holderIdentity"].is_null()
+    });
+    assert_eq!(log().matches("\"audited\"").count(), passes, "the pass was not finished");
+    piped("kubectl delete -f -", definition).ok();
 }
