@@ -171,6 +171,14 @@ impl Cluster {
             .map(drop)
     }
 
+    /// Fails with a conflict where the object has changed since it was read as `known`.
+    pub async fn delete_as_read(&self, address: &Address, known: &Value) -> Result<(), ApiError> {
+        let options = json!({"preconditions": {"resourceVersion": known["metadata"]["resourceVersion"]}});
+        let body = Some(("application/json", &options));
+        let deleted = self.send(Method::DELETE, &address.url(), body, &format!("delete {address}")).await;
+        deleted.tolerate(&[ApiError::NOT_FOUND]).map(drop)
+    }
+
     pub async fn may(&self, verb: &str, address: &Address) -> Result<bool, ApiError> {
         let Address { resource, namespace, name, .. } = address;
         let review = json!({"spec": {"resourceAttributes": {

@@ -60,3 +60,12 @@ impl<T> Tolerate<T> for Result<T, ApiError> {
         }
     }
 }
+
+/// Reads and writes again, for as long as somebody else gets in between.
+pub async fn past_conflicts<T>(mut attempt: impl AsyncFnMut() -> Result<T, ApiError>) -> Result<T, ApiError> {
+    loop {
+        if let Some(outcome) = attempt().await.tolerate(&[ApiError::CONFLICT])? {
+            return Ok(outcome);
+        }
+    }
+}

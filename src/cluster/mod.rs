@@ -23,7 +23,7 @@ pub use audit_status::{AuditStatus, FailedRule, FailingNamespace, FailingObject}
 pub use connect::ConnectionOptions;
 pub use crypto::{crypto_provider, install_crypto};
 pub use discovery::{Served, guess_plural};
-pub use error::{ApiError, Tolerate};
+pub use error::{ApiError, Tolerate, past_conflicts};
 pub use fields::{condition, is_ours, items, now, text};
 pub use group_status::{GroupStatus, Reason};
 pub use groups::{GroupDefinitions, StoredGroup};

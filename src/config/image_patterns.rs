@@ -57,14 +57,7 @@ impl ImagePatterns {
         let is_named = |reference: &str| {
             self.prefixes.contains(reference) || (!self.globs.is_empty() && self.globs.is_match(glob_form(reference)))
         };
-        let tag = image.implied_tag();
-        name.match_indices('/').any(under_prefix)
-            || is_named(&name)
-            || tag.is_some_and(|tag| is_named(&format!("{name}:{tag}")))
-            || image.digest.is_some_and(|digest| {
-                is_named(&format!("{name}@{digest}"))
-                    || tag.is_some_and(|tag| is_named(&format!("{name}:{tag}@{digest}")))
-            })
+        name.match_indices('/').any(under_prefix) || image.forms().any(|form| is_named(&form))
     }
 }
 

@@ -36,11 +36,11 @@ pub fn forgive<'a>(
     if must_comply && !policy.spec.allow_existing_violations {
         return;
     }
-    let existing: HashSet<String> = stored_findings().iter().map(Finding::identity).collect();
+    let existing: HashSet<String> = stored_findings().iter().map(|finding| finding.identity(old)).collect();
     let pod_change =
         object.pod().zip(old.pod()).filter(|_| object.kind == Kind::Pod).map(|(new, old)| PodChange::new(new, old));
     for finding in findings.iter_mut().filter(|finding| finding.action == Action::Deny) {
-        let is_new = !existing.contains(&finding.identity());
+        let is_new = !existing.contains(&finding.identity(object));
         let denies = match &pod_change {
             Some(change) => change.is_to_blame(finding, is_new, policy),
             None => is_new && !(keeps_spec && finding.rule == Rule::AntiAffinity),

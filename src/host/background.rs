@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Runtime};
 
-/// They start with the first group that needs them.
+/// They start with the first group or audit that needs them.
 pub static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("the system gives no more threads")
 });

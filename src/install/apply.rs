@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::rollout::condition;
 use super::{Hosting, Installer, Manifest, POLL, installation};
 use crate::cluster::is_ours;
+use crate::cluster::past_conflicts;
 use crate::cluster::{ApiError, GroupDefinitions, OPERATION, Operation, Settings, Tolerate};
 use crate::config::{FailurePolicy, Fields, Spec};
 
@@ -42,18 +43,14 @@ impl Installer<'_> {
 
     /// Replaces whatever an interrupted run left.
     async fn store(&self, mut resource: Value) -> Result<Settings, ApiError> {
-        loop {
-            let written = match Settings::read(self.cluster).await? {
-                Some(left) => {
-                    resource["metadata"]["resourceVersion"] = left.0["metadata"]["resourceVersion"].clone();
-                    self.cluster.replace(&Settings::address(), &resource).await
-                }
-                None => self.cluster.create(&Settings::address(), &resource).await,
-            };
-            if let Some(stored) = written.tolerate(&[ApiError::CONFLICT])? {
-                return Ok(Settings(stored));
+        let write = async || match Settings::read(self.cluster).await? {
+            Some(left) => {
+                resource["metadata"]["resourceVersion"] = left.0["metadata"]["resourceVersion"].clone();
+                self.cluster.replace(&Settings::address(), &resource).await
             }
-        }
+            None => self.cluster.create(&Settings::address(), &resource).await,
+        };
+        past_conflicts(write).await.map(Settings)
     }
 
     /// Applies `edit` to the stored spec, again from the start if somebody else got in between.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
+use super::object::Object;
 use super::path::FieldPath;
 use super::pod::{Member, Role};
 use super::rule::{Explanation, Rule};
@@ -80,15 +81,16 @@ impl<'a> Finding<'a> {
     }
 
     /// Equal for the same violation in two versions of an object, or in a template and its Pod.
-    pub fn identity(&self) -> String {
+    pub fn identity(&self, object: &Object) -> String {
         if self.rule == Rule::Admission {
             return format!("{:?}", self.action);
         }
         let container = self.container.map_or("", |container| container.name);
-        let below_template = self.path.key_names().filter(|key| !matches!(*key, "spec" | "template" | "jobTemplate"));
+        let in_template = object.pod().and_then(|pod| pod.relative(&self.path));
         // A reserved label on a workload is not the same label on its template.
-        let depth = if self.rule == Rule::ReservedLabels && self.path.passes_through("spec") { "template" } else { "" };
+        let depth = if in_template.is_some() { "template" } else { "" };
+        let path = in_template.as_ref().unwrap_or(&self.path);
         let parts = [self.rule.name(), container, self.subject, self.value.as_deref().unwrap_or_default(), depth];
-        parts.into_iter().chain(below_template).flat_map(|part| [part, "\0"]).collect()
+        parts.into_iter().chain(path.key_names()).flat_map(|part| [part, "\0"]).collect()
     }
 }

@@ -62,9 +62,19 @@ impl<'a> ImageRef<'a> {
         text
     }
 
-    /// The names that pull this same image: with and without what may be left out, and with the canonical registry.
+    /// The full name, alone and then with the tag, the digest and both: each way in which a list can name this image.
+    pub fn forms(self) -> impl Iterator<Item = String> {
+        let without_and_with = |part: Option<&'a str>| [None].into_iter().chain(part.map(Some));
+        without_and_with(self.implied_tag()).flat_map(move |tag| {
+            without_and_with(self.digest).map(move |digest| Self { tag, digest, ..self }.in_full())
+        })
+    }
+
+    /// The forms with the canonical registry, and with what Docker Hub's names may leave out.
     pub fn spellings(self) -> Vec<String> {
-        let in_full = [self.tag, self.implied_tag()].map(|tag| Self { tag, ..self.canonical() }.in_full());
+        // The empty tag is for `app:*`, which must also cover `app@DIGEST`.
+        let any_tag = Self { tag: Some(""), digest: None, ..self.canonical() }.in_full();
+        let in_full: Vec<String> = self.canonical().forms().chain([any_tag]).collect();
         let shortenings = [("docker.io/", ""), ("docker.io/library/", ""), ("docker.io/library/", "docker.io/")];
         let shortened =
             |full: &String| shortenings.map(|(long, short)| Some([short, full.strip_prefix(long)?].concat()));

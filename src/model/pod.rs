@@ -238,6 +238,12 @@ impl<'a> Pod<'a> {
         self.base.join(keys)
     }
 
+    /// The same field in a Pod made from this template. `None` for a field outside it.
+    pub fn relative<'p>(&self, path: &FieldPath<'p>) -> Option<FieldPath<'p>> {
+        let (base, rest) = path.segments().split_at_checked(self.base.segments().len())?;
+        (base == self.base.segments()).then(|| FieldPath::from_segments(rest))
+    }
+
     /// Init, regular and ephemeral containers, in that order, less the placeholder that Istio replaces in each Pod.
     pub fn containers(&self) -> impl Iterator<Item = Member<'_, 'a>> {
         let lists = [

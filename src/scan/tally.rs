@@ -162,7 +162,7 @@ impl<'t, 'v> Tally<'t, 'v> {
             return Ok(None);
         }
         let security = evaluation.findings.iter().filter(|finding| finding.rule.is_security());
-        self.reported.extend(security.map(|finding| self.hasher.hash_one((index, finding.identity()))));
+        self.reported.extend(security.map(|finding| self.hasher.hash_one((index, finding.identity(object)))));
         let mut result = ObjectResult::new(object, namespace, evaluation, None);
         (result.uid, result.is_judged_by_group) = (object.metadata.uid.into(), by_groups.is_some());
         by_groups.into_iter().for_each(|found| result.add(groups::reported(found, object, None)));
@@ -185,7 +185,7 @@ impl<'t, 'v> Tally<'t, 'v> {
             Purpose::Check => replacement_findings(pod, self.context),
             Purpose::Audit | Purpose::BackgroundAudit => pod_findings(pod, self.context),
         };
-        findings.retain(|finding| self.reported.insert(self.hasher.hash_one((index, finding.identity()))));
+        findings.retain(|finding| self.reported.insert(self.hasher.hash_one((index, finding.identity(pod)))));
         let findings = findings.into_iter().map(|finding| ReportedFinding::new(finding, pod.node, None));
         self.add_under(index, pod, findings.collect());
     }

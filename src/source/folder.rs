@@ -44,7 +44,10 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
                 inputs.notes.push(Remark::about(entry.path().display(), advice));
                 inputs.skipped += 1;
             }
-            Ok(entry) if has_manifest_extension(entry.path()) && is_file(&entry) => files.push(entry.into_path()),
+            Ok(entry) if has_manifest_extension(entry.path()) && is_file(&entry) => {
+                inputs.has_links |= entry.path_is_symlink();
+                files.push(entry.into_path());
+            }
             Ok(_) => {}
             Err(error) => inputs.errors.push(Remark::general(error.to_string())),
         }

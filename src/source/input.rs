@@ -21,10 +21,11 @@ pub struct Inputs {
     pub skipped: usize,
     /// Files whose objects a kustomization may patch, so that they are not the whole story.
     pub patched: HashSet<PathBuf>,
+    pub(super) has_links: bool,
 }
 
 impl Inputs {
-    /// Files, folders, pipes, and `-` for stdin. A file that is named twice is read once.
+    /// Files, folders, pipes, and `-` for stdin. A file that is named twice, or linked to, is read once.
     pub fn read(paths: &[PathBuf]) -> Self {
         let (mut inputs, mut wanted) = (Self::default(), Vec::new());
         for path in paths {
@@ -36,7 +37,7 @@ impl Inputs {
                 wanted.push(Provenance::Named(path.clone()));
             }
         }
-        if paths.len() > 1 {
+        if paths.len() > 1 || inputs.has_links {
             let mut seen: HashSet<Option<PathBuf>> = HashSet::new();
             wanted.retain(|it| seen.insert(it.path().map(|path| path.canonicalize().unwrap_or_else(|_| path.into()))));
         }

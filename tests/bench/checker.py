@@ -4,7 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from measure import POLICY, RULES, cost, output, table
+from measure import cost, output, table
+from policies import POLICY, RULES
 
 
 def ours(path: Path, *flags: str) -> list[str]:

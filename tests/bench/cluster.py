@@ -12,7 +12,8 @@ from typing import Any
 
 from api import processes, run, seconds, store, until
 from background import background_audit
-from measure import NATIVE_GROUP, RULES, Cost, cost, growth_row, output, table
+from measure import Cost, cost, growth_row, output, table
+from policies import NATIVE_GROUP, RULES
 from serving import CLIENT_CORE, OURS, SERVER_CORE, go_program, peak_mebibytes, serving, varied, wrk
 
 KINDS = "deployments,statefulsets,daemonsets,cronjobs,replicationcontrollers,replicasets,jobs,pods,services,storageclasses,nodes"

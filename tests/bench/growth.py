@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from measure import NATIVE_GROUP, RULES, Cost, configuration, cost, exemptions, growth_row, image_patterns, output, table
-from serving import to_wasm
+from measure import Cost, cost, growth_row, output, table
+from policies import NATIVE_GROUP, RULES, configuration, exemptions, image_patterns, to_wasm
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n"
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from measure import Cost, configuration, exemptions, growth_row, image_patterns, table
+from measure import Cost, growth_row, table
+from policies import configuration, exemptions, image_patterns
 from serving import OURS, Review, peak_mebibytes, serving, varied, wrk
 
 

@@ -13,7 +13,8 @@ from http.client import HTTPSConnection
 from pathlib import Path
 from typing import Any
 
-from measure import RULES, output
+from measure import output
+from policies import RULES
 
 Review = dict[str, Any]
 
@@ -41,8 +42,8 @@ def bodies_file(bodies: list[Review], work: Path) -> str:
     return str(work / "bodies")
 
 
-def wrk_command(url: str, bodies: list[Review], work: Path, *flags: str) -> list[str]:
-    script = str(Path(__file__).with_name("reviews.lua"))
+def wrk_command(url: str, bodies: list[Review], work: Path, *flags: str, script: str = "reviews.lua") -> list[str]:
+    script = str(Path(__file__).with_name(script))
     return ["taskset", "-c", CLIENT_CORE, "wrk", "-t1", "-s", script, *flags, url, "--", bodies_file(bodies, work)]
 
 
@@ -98,6 +99,9 @@ class Server:
     def load(self, path: str, reviews: list[Review], connections: int = 32) -> dict[str, float]:
         return wrk(self.url + path, reviews, self.work, connections)
 
+    def plain_p99(self, path: str, reviews: list[Review]) -> float:
+        return wrk_result(output(wrk_command(self.url + path, reviews, self.work, "-c1", f"-d{SECONDS}s", script="latencies.lua")))["p99"]
+
     def load_from_go(self, path: str, reviews: list[Review], protocol: str) -> float:
         """Go's client cannot keep a server busy from one core, so this is reviews for each second of the server's time."""
         client = [str(go_program("client", self.work)), protocol, self.url + path, str(self.work / "tls.crt"), bodies_file(reviews, self.work)]
@@ -129,9 +133,3 @@ def optimised(policy: Path, work: Path) -> str:
     bundle = work / f"{policy.stem}.tar.gz"
     subprocess.run(["opa", "build", "-O=1", "-e", "system/main", "-o", bundle, policy], check=True)
     return f"{OPA} --optimize-store-for-read-speed --bundle {bundle}"
-
-
-def to_wasm(policy: Path, work: Path) -> Path:
-    subprocess.run(["opa", "build", "-O=1", "-t", "wasm", "-e", "system/main", "-o", work / "wasm.tar.gz", policy], check=True)
-    subprocess.run(["tar", "-xzf", "wasm.tar.gz", "/policy.wasm"], cwd=work, capture_output=True, check=True)
-    return (work / "policy.wasm").rename(work / f"{policy.stem}.wasm")

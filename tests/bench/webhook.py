@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import NATIVE_GROUP, POLICY, table
-from serving import OURS, Review, optimised, peak_mebibytes, serving, to_wasm, varied
+from measure import table
+from policies import NATIVE_GROUP, POLICY, to_wasm
+from serving import OURS, Review, optimised, peak_mebibytes, serving, varied
 
 ROUNDS = 5
 
@@ -21,6 +22,10 @@ def rates(name: str, ours: float, theirs: float) -> list[str]:
     return [name, f"{ours:,.0f}/s", f"{theirs:,.0f}/s", f"{ours / theirs:.1f}"]
 
 
+def latencies(name: str, ours: float, theirs: float) -> list[str]:
+    return [name, f"{ours:,.0f} µs", f"{theirs:,.0f} µs", f"{theirs / ours:.1f}"]
+
+
 def safeguards(work: Path) -> list[list[str]]:
     reviews = varied(work)
     with serving(optimised(POLICY, work), work) as opa, serving(OURS, work) as us:
@@ -28,10 +33,12 @@ def safeguards(work: Path) -> list[list[str]]:
             counts = [answer.get("status", {}).get("message", "").count(word) for answer, word in [(ours, "[pss-seccomp]"), (theirs, "seccomp")]]
             assert ours["allowed"] == theirs["allowed"] and counts[0] == counts[1], review
         patched = [review for review, answer in zip(reviews, us.ask("/mutate", reviews)) if "patch" in answer]
-        their_rate, rate, mutate_rate, their_p99, p99, floor = medians(
+        their_rate, rate, mutate_rate, their_plain, plain, their_p99, p99, floor = medians(
             lambda: opa.load("/", reviews)["rate"],
             lambda: us.load("/validate", reviews)["rate"],
             lambda: us.load("/mutate", patched)["rate"],
+            lambda: opa.plain_p99("/", reviews),
+            lambda: us.plain_p99("/validate", reviews),
             lambda: opa.load("/", reviews, 1)["p99"],
             lambda: us.load("/validate", reviews, 1)["p99"],
             lambda: us.load("/healthz", reviews, 1)["p99"],
@@ -45,8 +52,9 @@ def safeguards(work: Path) -> list[list[str]]:
         return [
             rates("`/validate`, 32 connections", rate, their_rate),
             rates("`/mutate` with a patch, against OPA validating", mutate_rate, their_rate),
-            ["p99 latency, one connection", f"{p99:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / p99:.1f}"],
-            ["The same for a constant answer, as the limit", f"{floor:,.0f} µs", f"{their_p99:,.0f} µs", f"{their_p99 / floor:.1f}"],
+            latencies("p99 of the requests on one connection", plain, their_plain),
+            latencies("The same with wrk's correction for stalls", p99, their_p99),
+            latencies("That for a constant answer, as the limit", floor, their_p99),
             ["Peak memory", f"{memory:.0f} MiB", f"{their_memory:.0f} MiB", f"{their_memory / memory:.1f}"],
             rates("From Go's client, for each second of the server's time", from_go, theirs_from_go),
             rates("The same over HTTP/2, against OPA's HTTP/1.1", over_http2, theirs_from_go),

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use self::entries::Entries;
 pub use self::stored::Registration;
-use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, Tolerate, items, text, types};
+use super::past_conflicts;
+use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, items, text, types};
 use crate::config;
 use crate::config::Policy;
 
@@ -49,14 +50,13 @@ pub enum Writer {
 
 /// Returns whether anything was written. Of the groups' registration, it only sees to the removal.
 pub async fn reconcile(cluster: &Cluster, writer: Writer) -> Result<bool, ApiError> {
-    let of_groups = Registration::read(cluster, groups::address()).await?;
-    let mut has_written = in_force(cluster).await?.is_none() && of_groups.remove(cluster).await?;
+    let mut has_written = past_conflicts(async || {
+        let of_groups = Registration::read(cluster, groups::address()).await?;
+        Ok(in_force(cluster).await?.is_none() && of_groups.remove(cluster).await?)
+    })
+    .await?;
     for phase in Phase::BOTH {
-        has_written |= loop {
-            if let Some(has_written) = reconcile_one(cluster, writer, phase).await.tolerate(&[ApiError::CONFLICT])? {
-                break has_written;
-            }
-        };
+        has_written |= past_conflicts(async || reconcile_one(cluster, writer, phase).await).await?;
     }
     Ok(has_written)
 }

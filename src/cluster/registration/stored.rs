@@ -46,7 +46,8 @@ impl Registration {
     }
 
     pub async fn remove(&self, cluster: &Cluster) -> Result<bool, ApiError> {
-        if self.current.is_some() { cluster.delete(&self.address, &[]).await.map(|()| true) } else { Ok(false) }
+        let Some(current) = &self.current else { return Ok(false) };
+        cluster.delete_as_read(&self.address, current).await.map(|()| true)
     }
 
     fn with(&self, settings: &Settings, webhooks: Vec<Value>) -> Value {

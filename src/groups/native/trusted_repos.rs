@@ -75,12 +75,11 @@ pub fn new(settings: &Fields) -> Made {
 }
 
 impl TrustedRepos {
-    fn refuses_image(&self, image: ImageRef, tag: Option<&str>) -> bool {
+    fn refuses_image(&self, image: ImageRef) -> bool {
         if self.images.patterns.is_empty() {
             return false;
         }
-        let forms = [(None, None), (tag, None), (None, image.digest), (tag, image.digest)];
-        let forms = forms.map(|(tag, digest)| ImageRef { tag, digest, ..image }.in_full());
+        let forms: Vec<String> = image.forms().collect();
         let mut spellings: Vec<&str> = forms.iter().map(String::as_str).collect();
         // As in the real module, a rejected name is rejected from any registry. An allowed one is not allowed from any.
         let elsewhere = ImageRef { registry: crate::model::image::DOCKER_HUB, ..image }.name();
@@ -101,11 +100,10 @@ impl Native for TrustedRepos {
         for container in input.pod()?.iter().flat_map(|pod| pod.containers()) {
             caller.check_time()?;
             if let Some(image) = ImageRef::parse(container.image).map(ImageRef::canonical) {
-                let tag = image.implied_tag();
                 let is_foreign = self.registries.refuses(&[&image.registry.to_ascii_lowercase()]);
                 registries.extend(is_foreign.then_some(image.registry));
-                tags.extend(tag.filter(|tag| self.tags.refuses(&[tag])));
-                images.extend(self.refuses_image(image, tag).then_some(container.image));
+                tags.extend(image.implied_tag().filter(|tag| self.tags.refuses(&[tag])));
+                images.extend(self.refuses_image(image).then_some(container.image));
             } else {
                 images.insert(container.image);
             }

@@ -21,15 +21,14 @@ pub struct Layout {
 impl Layout {
     /// Follows the first nested map and the first nested list in `text`.
     pub fn of(text: &str) -> Self {
-        let lines: Vec<&str> =
-            text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#')).collect();
+        let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
         let margin = |line: &str| line.len() - line.trim_start_matches(' ').len();
         let first_step = |to_list: bool| {
-            let opens_block =
-                |pair: &&[&str]| pair[0].trim_end().ends_with(':') && !pair[0].trim_start().starts_with('-');
-            let pair =
-                lines.windows(2).filter(opens_block).find(|pair| pair[1].trim_start().starts_with("- ") == to_list)?;
-            margin(pair[1]).checked_sub(margin(pair[0]))
+            let opens_block = |line: &str| line.trim_end().ends_with(':') && !line.trim_start().starts_with('-');
+            let mut pairs = lines.clone().zip(lines.clone().skip(1));
+            let (parent, child) =
+                pairs.find(|(parent, child)| opens_block(parent) && child.trim_start().starts_with("- ") == to_list)?;
+            margin(child).checked_sub(margin(parent))
         };
         let indent = first_step(false).filter(|step| (2..=8).contains(step)).unwrap_or(2);
         Self { indent, indents_lists: first_step(true).is_some_and(|step| step > 0) }

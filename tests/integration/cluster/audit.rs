@@ -145,7 +145,7 @@ fn no_owner_selector_or_broken_api_hides_a_pod() {
     let cluster = need!(Cluster::installed());
     cluster.update("--level Warn --pss-level Baseline");
     let shop = cluster.namespace("shop");
-    let version = |name: &str| json!([{"name": name, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]);
+    let version = |name: &str| json!([{"name": name, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]);
     let definition = |kind: &str, name: &str| {
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{}s.farm.example", kind.to_lowercase())},
@@ -154,9 +154,12 @@ fn no_owner_selector_or_broken_api_hides_a_pod() {
     // The group prefers v1, which has no Barn.
     let definitions = list([definition("Barn", "v1alpha1"), definition("Cow", "v1")]).to_string();
     piped("kubectl apply -f - && kubectl wait crd --all --for condition=Established", &definitions).ok();
-    let owned = |name: &str, owner: Value| {
+    let owned_by = |owner: Value| {
         let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": true});
-        shop.apply(&pod(name).image("nginx").with(json!({"metadata": {"ownerReferences": [reference]}}))).ok();
+        json!({"metadata": {"ownerReferences": [reference]}})
+    };
+    let owned = |name: &str, owner: Value| {
+        shop.apply(&pod(name).image("nginx").with(owned_by(owner))).ok();
         shop.get(&format!("pod {name}"))
     };
     shop.apply(&json!({"apiVersion": "farm.example/v1alpha1", "kind": "Barn", "metadata": {"name": "barn"}})).ok();
@@ -175,6 +178,16 @@ fn no_owner_selector_or_broken_api_hides_a_pod() {
     let all = json!([barn, web, ["driver", ["latest-tag"]], ["executor", ["latest-tag"]]]);
     assert_eq!(found("", 1), all);
     assert_eq!(found("-l team=x", 0), json!([web]));
+
+    // A custom workload's Pod repeats nothing, wherever its template is.
+    let kind = json!({"group": "farm.example", "kind": "Cow", "resource": "cows", "templatePath": "spec.calf"});
+    cluster.replace_spec(json!({"level": "Warn", "podSecurityStandardsLevel": "Restricted", "workloadKinds": [kind]}));
+    let (field, calf) = (cluster.namespace("field"), pod("calf").with_pod(json!({"hostIPC": true})));
+    let cow = json!({"apiVersion": "farm.example/v1", "kind": "Cow", "metadata": {"name": "cow"}, "spec": {"calf": {"spec": calf["spec"]}}});
+    field.apply(&cow).ok();
+    field.apply(&calf.with(owned_by(field.get("cow cow")))).ok();
+    let results = safeguards(&format!("audit -n {field} --rule pss-host-namespaces -o json")).ok().results();
+    assert_eq!(results.iter().map(rules_of).collect::<Vec<_>>(), [["pss-host-namespaces"]]);
 
     let unavailable = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.down.example"},
         "spec": {"group": "down.example", "version": "v1", "service": {"namespace": shop.0, "name": "absent"}, "insecureSkipTLSVerify": true, "groupPriorityMinimum": 1, "versionPriority": 1}});

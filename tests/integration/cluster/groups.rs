@@ -203,6 +203,8 @@ fn the_registration_and_the_status_follow_the_groups() {
     assert!(await_reason(&bad_condition, "Refused").contains("matchConditions[0].expression"));
     assert!(await_reason(&alone("absent", json!({})), "ModuleNotLoaded").ends_with("The group is not in force"));
     assert_eq!(entry_names(), "clusterwide-team.kubewarden.admission");
+    kubectl("wait capg/team --for condition=Registered && kubectl wait capg/absent --for condition=Registered=False")
+        .ok();
     shop.try_create(&pod("web")).silent();
     piped("kubectl-safeguards dry-run - --from-cluster", pod("web").to_string())
         .ok()

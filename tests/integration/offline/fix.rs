@@ -60,6 +60,15 @@ fn a_fix_keeps_layout_encoding_permissions_and_links() {
 }
 
 #[test]
+fn a_file_and_a_link_to_it_are_fixed_once() {
+    let folder = Folder::new();
+    folder.write("real.yaml", BEFORE);
+    folder.sh("ln -s real.yaml same.yaml").ok();
+    folder.safeguards("dry-run . --fix").ok().says("1 object").never_says("same.yaml");
+    assert_eq!(folder.read("same.yaml"), after());
+}
+
+#[test]
 fn long_lists_are_fixed_like_short_ones() {
     let as_item = |text: &str| {
         format!(

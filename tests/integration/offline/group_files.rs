@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::groups::objection_in;
 use crate::support::groups::{GroupSpoil, alone, group, group_finding, labelled, native};
 use crate::support::objects::{Spoil, deployment, list, namespace, pod, service};
 use crate::support::run::dry_run;
@@ -14,9 +15,7 @@ fn judge(objects: impl IntoIterator<Item = Value>) -> Run {
 /// What the member says against the object; "" where it accepts.
 #[track_caller]
 fn objection(member: Value, object: Value) -> String {
-    let run = judge([alone("a", member).on("*", "*"), object]);
-    assert!(run.code < 2, "{run}");
-    group_finding(&run.results()[1]).map_or("", |finding| finding["causes"][0]["message"].as_str().unwrap()).into()
+    objection_in(judge([alone("a", member).on("*", "*"), object]))
 }
 
 #[test]

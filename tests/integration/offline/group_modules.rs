@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::need;
-use crate::support::groups::{GroupSpoil, alone, group, group_finding};
+use crate::support::groups::objection_in;
+use crate::support::groups::{GroupSpoil, alone, group};
 use crate::support::objects::{Spoil, list, namespace, pod, service};
 use crate::support::registry::Registry;
 use crate::support::run::{dry_run, piped};
@@ -39,9 +40,7 @@ fn judge(member: Value, pod: Value) -> Run {
 
 #[track_caller]
 fn objection(member: Value, pod: Value) -> String {
-    let run = judge(member, pod);
-    assert!(run.code < 2, "{run}");
-    group_finding(&run.results()[5]).map_or("", |finding| finding["causes"][0]["message"].as_str().unwrap()).into()
+    objection_in(judge(member, pod))
 }
 
 #[test]

@@ -103,6 +103,7 @@ fn no_spelling_of_an_image_escapes_its_glob_or_its_mirror() {
     let registry = need!(Registry::start("127.0.0.1"));
     let key = registry.key("alice");
     ["team/app", "library/app"].iter().for_each(|name| _ = registry.push_image(name));
+    let digest = registry.crane(&format!("digest {}/team/app", registry.host));
     let mirrors = ["shop.example", "index.docker.io"].map(|host| json!({"host": host, "mirror": registry.host}));
     let spec = json!({"level": "Warn", "registries": mirrors});
     let configuration =
@@ -122,10 +123,14 @@ fn no_spelling_of_an_image_escapes_its_glob_or_its_mirror() {
         ("app*", "docker.io/library/app"),
         ("docker.io/app*", "app"),
         ("docker.io/library/*", "registry-1.docker.io/app"),
+        ("app", "app:latest"),
+        ("team/app:latest", &format!("team/app:latest@{digest}")),
+        ("team/app:*", &format!("team/app@{digest}")),
     ] {
         judge(glob, image).exits(1).says("missing signatures: it has none");
     }
     judge("team/*", "shop.example/team/app").ok();
+    judge("team/app:v*", "team/app").ok();
 }
 
 /// The registry that the tests can run has neither tokens nor the referrers API, so a front adds them.

@@ -103,6 +103,14 @@ pub fn group_finding(result: &Value) -> Option<&Value> {
         .find(|finding| finding["rule"].as_str().unwrap().starts_with("group/"))
 }
 
+/// What the first member says against the last object of a `dry-run`; "" where it accepts.
+#[track_caller]
+pub fn objection_in(run: Run) -> String {
+    assert!(run.code < 2, "{run}");
+    let last = run.results().pop().unwrap();
+    group_finding(&last).map_or("", |finding| finding["causes"][0]["message"].as_str().unwrap()).into()
+}
+
 /// An example from Kubewarden's page on groups, whose saved text has lost its indentation. Each digit is a line's depth.
 pub fn kubewarden_example(name: &str, depths: &str) -> Option<String> {
     let page = std::fs::read_to_string(data("../background")?.join("kubewarden-policy-groups.fr.txt")).unwrap();

@@ -1,10 +1,12 @@
 pub mod api;
 pub mod browser;
 pub mod cluster;
+mod folder;
 pub mod groups;
 pub mod http;
 pub mod https;
 pub mod objects;
+mod random;
 pub mod random_pods;
 pub mod registry;
 pub mod release;
@@ -17,6 +19,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use folder::Folder;
+pub use random::Random;
 pub use run::{Run, kubectl, safeguards, sh};
 
 /// Returns from the test where a prerequisite is absent.
@@ -58,57 +62,5 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     while !holds() {
         assert!(Instant::now() < deadline, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(200));
-    }
-}
-
-pub struct Folder(tempfile::TempDir);
-
-impl Folder {
-    pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    pub fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        let path = self.path().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(&path, content).unwrap();
-        path.display().to_string()
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.path().join(name)).unwrap()
-    }
-
-    /// Runs the binary in this folder.
-    pub fn safeguards(&self, arguments: &str) -> Run {
-        self.sh(&format!("kubectl-safeguards {arguments}"))
-    }
-
-    pub fn sh(&self, script: &str) -> Run {
-        sh(&format!("cd '{}' && {script}", self.path().display()))
-    }
-}
-
-/// A seeded generator (SplitMix64), so that a failing case is the same on every machine.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ (mixed >> 31)) as usize % bound
-    }
-
-    pub fn one_in(&mut self, count: usize) -> bool {
-        self.below(count) == 0
-    }
-
-    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
     }
 }
