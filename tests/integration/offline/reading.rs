@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::need;
 use crate::support::run::{dry_run, piped, rules_of};
 use crate::support::{Folder, Run, program, repository};
+use crate::support::{kubectl, skip};
 
 const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n";
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nspec:\n  restartPolicy: Never\n  containers:\n  - name: a\n    image: a:1\n";
@@ -88,6 +89,11 @@ fn scalars_merges_and_streams_are_read_as_specified() {
 #[test]
 fn real_kubectl_reads_them_the_same() {
     need!(program("kubectl"));
+    // 1.32 refuses YAML that follows JSON.
+    let minor = kubectl("version --client -o json").ok().json()["clientVersion"]["minor"].take();
+    if minor.as_str() < Some("34") {
+        need!(skip::<()>("kubectl 1.34 or later"));
+    }
     let documents = values().into_iter().map(|(text, _)| format!("{HEAD}value: {text}").into_bytes());
     for input in documents.chain(streams().into_iter().map(|(stream, _)| stream)) {
         assert_eq!(
