@@ -14,9 +14,8 @@ use crate::engine::Verdict;
 use crate::host::Modules;
 use crate::install::platform_namespaces;
 use crate::report::{Compliance, Format, Report};
-use crate::scan::Purpose;
 use crate::scan::audit::ClusterAudit;
-use crate::scan::{Selector, installed_fields, namespace_names};
+use crate::scan::{Purpose, Selector, installed_fields, namespace_names};
 use crate::source::Remark;
 
 /// Report how compliant one or more clusters are. It only reads, and needs nothing installed

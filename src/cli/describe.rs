@@ -8,8 +8,7 @@ use crate::config::{self, Level, RuleLevel, Spec};
 use crate::install::check::{Check, Condition};
 use crate::install::group_health::GroupState;
 use crate::install::health::Provisioning;
-use crate::model::text::counted;
-use crate::model::text::qualified;
+use crate::model::text::{counted, qualified};
 use crate::report::plain_table;
 use crate::source::yaml;
 

@@ -1,7 +1,6 @@
 //! `dry-run`
 
 use std::path::PathBuf;
-
 use std::sync::OnceLock;
 
 use anyhow::{bail, ensure};
@@ -22,8 +21,7 @@ use crate::scan::files::FileScan;
 use crate::scan::groups::{Groups, Setting};
 use crate::scan::live::LiveScan;
 use crate::scan::suggestion::Suggestions;
-use crate::scan::{Extras, Purpose};
-use crate::scan::{Selector, StoredObjects, installed_fields};
+use crate::scan::{Extras, Purpose, Selector, StoredObjects, installed_fields};
 use crate::source::{Document, HelmChart, Inputs, Remark, parse_all};
 
 /// Check files or live objects, and show what the cluster would do with them

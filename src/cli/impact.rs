@@ -6,8 +6,7 @@ use crate::engine::Verdict;
 use crate::model::finding::Action;
 use crate::model::rule::Rule;
 use crate::model::text::{counted, printable};
-use crate::report::NO_NAMESPACE;
-use crate::report::plain_table;
+use crate::report::{NO_NAMESPACE, plain_table};
 use crate::scan::preview::{Affected, Impact, Preview};
 
 pub fn describe(preview: &Preview, limit: usize) -> String {

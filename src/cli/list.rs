@@ -1,5 +1,6 @@
 //! `list`
 
+use anyhow::Context as _;
 use serde_json::Value;
 
 use super::describe::{self, Output};
@@ -8,7 +9,6 @@ use super::{Exit, terminal};
 use crate::cluster::{Cluster, Settings, items, text};
 use crate::install::health::Health;
 use crate::report::plain_table;
-use anyhow::Context as _;
 
 /// List installations, a row for each cluster
 #[derive(clap::Args)]

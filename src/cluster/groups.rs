@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Address, ApiError, Cluster, ResourceType, Selection, Tolerate, is_ours, text, types};
-use super::{GroupStatus, Reason};
+use super::{Address, ApiError, Cluster, GroupStatus, Reason, ResourceType, Selection, Tolerate, is_ours, text, types};
 use crate::groups::API_GROUP;
 use crate::model::text::qualified;
 

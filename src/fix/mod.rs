@@ -8,7 +8,6 @@ mod text;
 use std::ops::Range;
 
 use bumpalo::Bump;
-
 pub use diff::{diff_objects, without_server_fields};
 pub use save::save;
 

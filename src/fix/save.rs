@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use rayon::prelude::*;
 
 use super::Rewrite;
 use super::splice::replaced;
 use crate::source::{Remark, Source};
-use rayon::prelude::*;
 
 #[derive(Default)]
 pub struct Saved {

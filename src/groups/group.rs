@@ -6,8 +6,7 @@ use super::expression::Expression;
 use super::member::MAX_SECONDS;
 use super::{GroupSpec, Member, MemberSpec, Module, NAMESPACED_KIND, tenant};
 use crate::config::{ConfigError, Policy, drop_nulls};
-use crate::model::text::printable;
-use crate::model::text::qualified;
+use crate::model::text::{printable, qualified};
 
 const RESERVED_IN_CEL: [&str; 21] = [
     "as",

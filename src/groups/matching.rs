@@ -9,8 +9,7 @@ use super::conditions::Conditions;
 use super::spec::{MatchPolicy, Scope, Verb};
 use super::{Group, ResourceRule, reach};
 use crate::config::{ConfigError, Policy};
-use crate::model::kind::group_and_version;
-use crate::model::kind::{Kind, group_of};
+use crate::model::kind::{Kind, group_and_version, group_of};
 use crate::model::object::Object;
 
 /// An object that is about to be created or, with `old`, updated.

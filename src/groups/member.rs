@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::native::{self, Native};
@@ -15,7 +16,6 @@ use crate::model::image::ImageRef;
 use crate::model::node::Node;
 use crate::model::object::Object;
 use crate::model::path::FieldPath;
-use parking_lot::RwLock;
 
 const DEFAULT_SECONDS: u64 = 2;
 /// The API server's own limit for a webhook.

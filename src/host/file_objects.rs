@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::selector::requirements;
 use crate::cluster::{guess_plural, text};
 use crate::groups::{Listing, Query};
-use parking_lot::RwLock;
 
 /// The API version, the kind, the namespace and the name.
 type Key = [String; 4];

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Condvar, Mutex};
+
 use super::{BACKGROUND, Pace, REMEMBERED};
 use crate::groups::Caller;
-use parking_lot::{Condvar, Mutex};
 
 const MAX_REMEMBERED: usize = 128;
 /// Soon enough for a registry that is back, and late enough to spare one that is not.

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use parking_lot::Mutex;
 
 use super::Outside;
 use super::registries::LOOKUP_TIME;
@@ -15,7 +16,6 @@ use crate::model::image::ImageRef;
 use crate::registry::http::{TooLarge, read_body};
 use crate::registry::sha256;
 use crate::wasm::{Compiled, InvalidSettings, Limits, Runtime};
-use parking_lot::Mutex;
 
 const LAYER_TYPES: [&str; 2] = ["application/vnd.wasm.content.layer.v1+wasm", "application/wasm"];
 const DOWNLOAD_TIME: Duration = Duration::from_secs(120);

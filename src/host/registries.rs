@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 use reqwest::Client;
 use tokio::sync::Semaphore;
 
@@ -15,7 +16,6 @@ use crate::config::{self, ImagePatterns, Policy, Registry};
 use crate::groups::Caller;
 use crate::model::image::{ImageRef, canonical_registry};
 use crate::registry::{Credentials, Repository, http};
-use parking_lot::Mutex;
 
 pub const LOOKUP_TIME: Duration = Duration::from_secs(15);
 

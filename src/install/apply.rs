@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 
 use super::rollout::condition;
 use super::{Hosting, Installer, Manifest, POLL, installation};
-use crate::cluster::is_ours;
-use crate::cluster::past_conflicts;
-use crate::cluster::{ApiError, GroupDefinitions, OPERATION, Operation, Settings, Tolerate};
+use crate::cluster::{ApiError, GroupDefinitions, OPERATION, Operation, Settings, Tolerate, is_ours, past_conflicts};
 use crate::config::{FailurePolicy, Fields, Spec};
 
 const MAX_SETTLING: Duration = Duration::from_secs(120);

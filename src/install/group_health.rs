@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use super::check::{Check, Condition, ailing, fine, unknown};
-use crate::cluster::{ApiError, Cluster, GroupDefinitions, Settings, StoredGroup, Tolerate, text};
-use crate::cluster::{GroupStatus, Reason};
+use crate::cluster::{ApiError, Cluster, GroupDefinitions, GroupStatus, Reason, Settings, StoredGroup, Tolerate, text};
 use crate::model::text::counted;
 
 const CHECK: &str = "policy groups";

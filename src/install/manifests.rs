@@ -3,8 +3,7 @@
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use crate::cluster::Served;
-use crate::cluster::{Address, MANAGED_BY, ResourceType, WEBHOOK_NAME, items, text};
+use crate::cluster::{Address, MANAGED_BY, ResourceType, Served, WEBHOOK_NAME, items, text};
 use crate::config::NAMESPACE;
 use crate::model::kind::Kind;
 use crate::source::{Provenance, Source, parse_all};

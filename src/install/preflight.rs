@@ -4,8 +4,7 @@ use anyhow::ensure;
 use futures::future::try_join_all;
 
 use super::{Hosting, installation};
-use crate::cluster::registration;
-use crate::cluster::{Address, ApiError, Cluster, ResourceType, Settings, Tolerate};
+use crate::cluster::{Address, ApiError, Cluster, ResourceType, Settings, Tolerate, registration};
 use crate::config::NAMESPACE;
 use crate::model::kind::Kind;
 

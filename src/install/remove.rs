@@ -7,13 +7,11 @@ use serde_json::{Value, json};
 use super::preflight::pods;
 use super::rollout::POD_LABELS;
 use super::{Hosting, Installer, Manifest, POLL, installation};
-use crate::cluster::is_ours;
 use crate::cluster::{
-    ApiError, Cluster, MANAGED_BY, OPERATION, Operation, ResourceType, Selection, Settings, TLS_SECRET, Tolerate, text,
+    ApiError, Cluster, GroupDefinitions, GroupStatus, MANAGED_BY, OPERATION, Operation, PolicyReports, Reason,
+    ResourceType, Selection, Settings, StoredGroup, TLS_SECRET, Tolerate, audit_lease, is_ours, registration, text,
     types,
 };
-use crate::cluster::{GroupDefinitions, PolicyReports, StoredGroup, audit_lease, registration};
-use crate::cluster::{GroupStatus, Reason};
 use crate::config::NAMESPACE;
 use crate::model::kind::{BUILT_IN, Kind};
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use bumpalo::Bump;
-
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 

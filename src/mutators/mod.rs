@@ -7,7 +7,6 @@ mod spread;
 mod taint;
 
 use bumpalo::Bump;
-
 pub use injected_limits::ANNOTATION as INJECTED_LIMITS;
 
 use crate::model::edit::Edit;

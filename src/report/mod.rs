@@ -20,8 +20,6 @@ mod text;
 
 use std::io::Write;
 
-use serde::Serialize;
-
 pub use audit::Audit;
 pub use compliance::Compliance;
 pub use finding::{ReportedFinding, SharedTexts};
@@ -29,6 +27,7 @@ pub use grid::plain_table;
 use in_order::write_each;
 pub use result::{ObjectResult, Origin};
 pub use rule_id::{RuleId, Severity};
+use serde::Serialize;
 pub use text::TextOptions;
 
 use crate::engine::Verdict;

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use super::Selector;
 use super::groups::{Groups, Setting};
 use super::live::LiveScan;
-use super::{Extras, Purpose};
+use super::{Extras, Purpose, Selector};
 use crate::cluster::{ApiError, Cluster, ResourceType, Tolerate};
 use crate::config::Policy;
 use crate::host::Modules;

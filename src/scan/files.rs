@@ -3,10 +3,9 @@
 use bumpalo::Bump;
 use rayon::prelude::*;
 
-use super::StoredObjects;
 use super::applied::applied;
 use super::groups::{GroupFinding, Groups};
-use super::{Extras, groups};
+use super::{Extras, StoredObjects, groups};
 use crate::config::{Policy, Sender};
 use crate::engine::{self, Context, Evaluation, Request, Verdict};
 use crate::fix::{self, Rewrite};

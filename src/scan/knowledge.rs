@@ -4,14 +4,13 @@ use bumpalo::Bump;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::source::Remark;
-
 use crate::cluster::{ApiError, Cluster, ResourceType, Selection, Settings, text};
 use crate::config::Fields;
 use crate::model::facts::Facts;
 use crate::model::json::JsonReader;
 use crate::model::kind::Kind;
 use crate::model::object::Object;
+use crate::source::Remark;
 
 pub async fn namespace_names(cluster: &Cluster) -> Result<Vec<String>, ApiError> {
     let name = |namespace: Value| text(&namespace["metadata"]["name"]).into();

@@ -2,12 +2,10 @@
 
 use serde_json::value::RawValue;
 
-use super::Extras;
-use super::Purpose;
-use super::cluster_facts;
 use super::groups::Groups;
 use super::selection::{Selector, judged_types};
 use super::tally::{Arrival, Tally};
+use super::{Extras, Purpose, cluster_facts};
 use crate::cluster::{Address, ApiError, Cluster, Selection, Tolerate};
 use crate::config::Policy;
 use crate::engine::Context;

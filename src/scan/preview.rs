@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::Selector;
 use super::live::LiveScan;
 use super::pods::{is_running_pod, replacement_findings};
-use super::{Extras, Purpose};
+use super::{Extras, Purpose, Selector};
 use crate::cluster::{ApiError, Cluster, Selection, Tolerate, text, types};
 use crate::config::{Policy, Spec};
 use crate::engine::{Context, Verdict};

@@ -5,10 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use super::groups::Groups;
-use crate::source::Remark;
-
 use super::cluster_facts;
+use super::groups::Groups;
 use super::selection::judged_types;
 use crate::cluster::{Address, ApiError, Cluster};
 use crate::config::Policy;
@@ -16,6 +14,7 @@ use crate::model::facts::Facts;
 use crate::model::kind::group_of;
 use crate::model::node::Node;
 use crate::model::object::Object;
+use crate::source::Remark;
 
 const CONCURRENT_READS: usize = 16;
 

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::configuration::locate;
 use super::{Provenance, Remark, Source, yaml};
-use crate::config::drop_nulls;
-use crate::config::{Fields, Policy};
+use crate::config::{Fields, Policy, drop_nulls};
 use crate::model::node::Node;
 
 const VERSIONS: [&str; 3] = ["v1", "v1beta1", "v1alpha1"];

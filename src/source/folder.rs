@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 use ignore::{DirEntry, WalkBuilder};
+use parking_lot::Mutex;
 
 use super::{Inputs, Provenance, Remark, Source, yaml};
-use parking_lot::Mutex;
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 

@@ -13,11 +13,10 @@ mod wasi_cli;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
-use serde_json::Value;
-
 pub use limits::Limits;
 pub use payloads::InvalidSettings;
 pub use runtime::Runtime;
+use serde_json::Value;
 
 use self::rego::{Dialect, Rego};
 use self::sandbox::{Sandbox, Store};

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
 
 use super::Limits;
-use parking_lot::Mutex;
 
 /// How far a module can overrun its time.
 const TICK: Duration = Duration::from_millis(20);

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use super::response::Details;
-use crate::groups::Cause;
 use bumpalo::Bump;
 
 use super::State;
-use super::response::Response;
+use super::response::{Details, Response};
 use super::review::Review;
 use crate::cluster::{ResourceType, Selection};
 use crate::config::Policy;
@@ -15,6 +13,7 @@ use crate::config::admission::{AUDIT, ENFORCE, LabelError, Standard, WARN};
 use crate::engine::admission::{Decision, Enforcer, Judgement, refusing_errors};
 use crate::engine::tightening::{ExistingPods, Relabelling, relabelling};
 use crate::engine::{Context, Request};
+use crate::groups::Cause;
 use crate::model::facts::Facts;
 use crate::model::json::{JsonReader, node_from_value};
 use crate::model::kind::Kind;

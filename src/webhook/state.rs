@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::sync::{Notify, watch};
@@ -14,7 +15,6 @@ use super::metrics::Metrics;
 use crate::cluster::Cluster;
 use crate::config::Policy;
 use crate::model::facts::Facts;
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// A third of the API server's timeout.
 const CATCH_UP: Duration = Duration::from_secs(1);

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use self::entries::Entries;
 pub use self::stored::Registration;
-use super::past_conflicts;
-use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, items, text, types};
+use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, items, past_conflicts, text, types};
 use crate::config;
 use crate::config::Policy;
 

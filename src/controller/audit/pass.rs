@@ -6,14 +6,12 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{reports, summary};
-use crate::cluster::Manners;
-use crate::cluster::{ApiError, Cluster, ConnectionOptions, Settings};
+use crate::cluster::{ApiError, Cluster, ConnectionOptions, Manners, Settings};
 use crate::config::Policy;
 use crate::host::{BACKGROUND, Modules};
 use crate::report::Report;
-use crate::scan::Purpose;
-use crate::scan::Selector;
 use crate::scan::audit::ClusterAudit;
+use crate::scan::{Purpose, Selector};
 use crate::source::Remark;
 
 pub struct Pass {

@@ -5,19 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, JoinError};
 
 use super::Groups;
 use super::grants::missing_grant;
-use crate::cluster::Reason;
-use crate::cluster::{ApiError, Cluster, GroupDefinitions, StoredGroup};
+use crate::cluster::{ApiError, Cluster, GroupDefinitions, Reason, StoredGroup};
 use crate::config::{ConfigError, Policy, Spec};
-use crate::groups::no_room_in_namespace;
-use crate::groups::{Group, Host, MAX_PER_NAMESPACE};
+use crate::groups::{Group, Host, MAX_PER_NAMESPACE, no_room_in_namespace};
 use crate::host::{BACKGROUND, Modules, Outside, Pace, run_apart};
 use crate::webhook::State;
 use crate::webhook::groups::Served;
-use tokio::task::JoinError;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(60);

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::runtime::watcher::Event;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
 use self::loading::{Loader, Slot};
@@ -19,7 +20,6 @@ use super::upkeep::{Pacer, is_reachable};
 use crate::cluster::{Cluster, GroupDefinitions, registration, types};
 use crate::host::Modules;
 use crate::webhook::State;
-use parking_lot::{Mutex, MutexGuard};
 
 /// Lets a burst of changes become one pass.
 const GATHER: Duration = Duration::from_millis(30);

@@ -9,8 +9,7 @@ use serde_json::Value;
 use super::Groups;
 use super::loading::Progress;
 use crate::cluster::registration::{self, Registration, groups as entries};
-use crate::cluster::{ApiError, Cluster, GroupDefinitions, Settings, StoredGroup, text};
-use crate::cluster::{GroupStatus, Reason};
+use crate::cluster::{ApiError, Cluster, GroupDefinitions, GroupStatus, Reason, Settings, StoredGroup, text};
 use crate::groups::Group;
 use crate::webhook::State;
 

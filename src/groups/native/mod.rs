@@ -7,14 +7,13 @@ mod signatures;
 mod trusted_repos;
 mod unique_selector;
 
+pub use rule::for_rule;
 use serde::de::DeserializeOwned;
 
 use super::{Caller, Input, Outcome};
 use crate::config::{ConfigError, Fields, drop_nulls};
 use crate::model::image::ImageRef;
 use crate::model::pod::Pod;
-
-pub use rule::for_rule;
 
 type Made = Result<Box<dyn Native>, ConfigError>;
 

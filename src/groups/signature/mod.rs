@@ -4,11 +4,10 @@ mod formats;
 mod requirement;
 mod signer;
 
-use sigstore_verify::Verifier;
-use sigstore_verify::trust_root::{SIGSTORE_PRODUCTION_TRUSTED_ROOT, TrustedRoot};
-
 pub use formats::{SIGNATURE_PREDICATE, Signature};
 pub use requirement::{Requirement, Signers};
+use sigstore_verify::Verifier;
+use sigstore_verify::trust_root::{SIGSTORE_PRODUCTION_TRUSTED_ROOT, TrustedRoot};
 
 use super::{Caller, Host, Signatures};
 use crate::model::image::ImageRef;

@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::patience::{Patience, TENANT_TIME};
 use super::{Entry, Groups};
-use crate::cluster::GroupStatus;
 use crate::cluster::{
-    ApiError, Cluster, GroupDefinitions, ResourceType, Selection, Served, Settings, StoredGroup, Tolerate, types,
+    ApiError, Cluster, GroupDefinitions, GroupStatus, ResourceType, Selection, Served, Settings, StoredGroup, Tolerate,
+    types,
 };
 use crate::config::{ConfigError, Policy};
 use crate::groups::{self, Group, Matcher, is_group};
@@ -19,7 +20,6 @@ use crate::model::node::Node;
 use crate::scan::Purpose;
 use crate::scan::selection::served_in;
 use crate::source::{Document, Remark, group_error, read_group};
-use parking_lot::Mutex;
 
 #[derive(Clone, Copy)]
 pub struct Setting<'s> {

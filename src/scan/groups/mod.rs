@@ -10,11 +10,11 @@ mod requests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use serde_json::Value;
-
 pub use gathering::Setting;
 pub use judging::GroupFinding;
+use parking_lot::{Mutex, RwLock};
 pub use reporting::reported;
+use serde_json::Value;
 
 use crate::cluster::Served;
 use crate::groups::{Group, Host, Matcher};
@@ -23,7 +23,6 @@ use crate::model::facts::Facts;
 use crate::model::kind::group_of;
 use crate::report::{Gap, Report};
 use crate::source::{Remark, Source};
-use parking_lot::{Mutex, RwLock};
 
 pub struct Groups {
     /// By key, so that a group in a file takes the place of the stored one.

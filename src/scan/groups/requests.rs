@@ -4,8 +4,7 @@ use bumpalo::Bump;
 use serde_json::{Value, json};
 
 use crate::groups::Subject;
-use crate::model::kind::Kind;
-use crate::model::kind::group_and_version;
+use crate::model::kind::{Kind, group_and_version};
 use crate::model::node::{Entry, Node, Value as Tree};
 use crate::model::object::Object;
 use crate::model::pod::Pod;

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::lane::Lane;
 use crate::config::ConfigError;
-use crate::groups::no_room_in_namespace;
-use crate::groups::{API_GROUP, Cause, Group, MAX_PER_NAMESPACE, NAMESPACED_KIND};
+use crate::groups::{API_GROUP, Cause, Group, MAX_PER_NAMESPACE, NAMESPACED_KIND, no_room_in_namespace};
 use crate::model::text::printable;
 use crate::webhook::State;
 use crate::webhook::arena::with_arena;

@@ -5,12 +5,12 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
 use super::lane::Lane;
 use crate::groups::{Group, Host};
 use crate::webhook::metrics::{GroupCounters, Metrics};
-use parking_lot::{Mutex, RwLock};
 
 /// The longest that the API server waits for any webhook.
 const MAX_WAIT: Duration = Duration::from_secs(30);

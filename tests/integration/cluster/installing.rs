@@ -82,10 +82,8 @@ fn the_readme_and_the_getting_started_page_work_as_written() {
     let release = need!(Release::serve());
     // The packaging script's settings, so that the build from source finds its work done.
     let host = sh("rustc -vV | sed -n 's/^host: //p'").ok().out;
-    let as_packaged = format!(
-        "CARGO_NET_OFFLINE=true CARGO_BUILD_TARGET={} RUSTFLAGS='-C target-feature=+crt-static -C relocation-model=static'",
-        host.trim()
-    );
+    let flags = sh("sed -n 's/^STATIC_FLAGS=//p' .ci/package").ok().out;
+    let as_packaged = format!("CARGO_NET_OFFLINE=true CARGO_BUILD_TARGET={} RUSTFLAGS={}", host.trim(), flags.trim());
     let all = [commands("README.md"), commands("docs/getting-started.md")].concat();
     assert!(all.len() > 10);
     // `tests/run` is what runs this test.

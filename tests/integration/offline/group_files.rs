@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::groups::objection_in;
-use crate::support::groups::{GroupSpoil, alone, group, group_finding, labelled, native};
+use crate::support::groups::{GroupSpoil, alone, group, group_finding, labelled, native, objection_in};
 use crate::support::objects::{Spoil, deployment, list, namespace, pod, service};
 use crate::support::run::dry_run;
 use crate::support::{Folder, Random, Run, sh};

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::need;
-use crate::support::groups::objection_in;
-use crate::support::groups::{GroupSpoil, alone, group};
+use crate::support::groups::{GroupSpoil, alone, group, objection_in};
 use crate::support::objects::{Spoil, list, namespace, pod, service};
 use crate::support::registry::Registry;
 use crate::support::run::{dry_run, piped};

@@ -1,5 +1,6 @@
 //! Signatures that real cosign made, in a real registry.
 
+use kubectl_safeguards::registry::sha256;
 use serde_json::{Value, json};
 
 use crate::need;
@@ -10,7 +11,6 @@ use crate::support::registry::{FORMATS, OFFLINE, Registry};
 use crate::support::run::{dry_run, piped};
 use crate::support::sigstore::Sigstore;
 use crate::support::{Folder, Run, sh};
-use kubectl_safeguards::registry::sha256;
 
 fn judge(group: &Value, image: &str, flags: &str) -> Run {
     dry_run(list([group.clone(), pod("web").image(image)]).to_string(), &format!("--level Warn -o json {flags}"))

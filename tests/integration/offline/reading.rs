@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::need;
 use crate::support::run::{dry_run, piped, rules_of};
-use crate::support::{Folder, Run, program, repository};
-use crate::support::{kubectl, skip};
+use crate::support::{Folder, Run, kubectl, program, repository, skip};
 
 const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n";
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nspec:\n  restartPolicy: Never\n  containers:\n  - name: a\n    image: a:1\n";
