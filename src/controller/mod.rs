@@ -1,6 +1,6 @@
 //! The server's upkeep in a cluster: its configuration, caches, policy groups, certificate, registrations and status.
 //!
-//! Every replica does all of it but the audit, with no leader. Writes are conditional, and all replicas want the same result.
+//! Every replica does all of it but the audit, with no leader: all of them want the same result.
 
 mod audit;
 mod caches;
@@ -29,6 +29,7 @@ use crate::wasm::Limits;
 use crate::webhook::State;
 
 const RETRY: Duration = Duration::from_secs(1);
+
 /// Runs for as long as the server does.
 pub async fn run(
     cluster: Cluster,
