@@ -33,7 +33,7 @@ impl Manners {
     /// Somebody is waiting.
     pub const PROMPT: Self = Self { page_size: 500, rest: 0 };
     /// Admission's latency follows the API server's load, most of all its bursts.
-    pub const GENTLE: Self = Self { page_size: 100, rest: 9 };
+    pub const GENTLE: Self = Self { page_size: 100, rest: 19 };
     const MAX_REST: Duration = Duration::from_millis(500);
 }
 

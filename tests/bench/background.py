@@ -1,8 +1,7 @@
-"""A replica's latency over whole passes of its background audit, beside equal stretches without one."""
+"""A replica's latency over whole passes of its background audit, beside stretches without one."""
 
 import json
 import os
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -40,39 +39,39 @@ class Replica:
     def is_auditing(self) -> bool:
         return "holderIdentity" in self.api.ask("GET", LEASE).get("spec", {})
 
-    def p99_while(self, goes_on: Callable[[], bool]) -> float:
+    def latency_while(self, goes_on: Callable[[], bool]) -> dict[str, float]:
         def wait() -> None:
             while goes_on():
                 time.sleep(0.25)
 
-        return wrk_during(wait, f"https://{self.address}:10250/validate", self.reviews, self.work)["p99"]
+        return wrk_during(wait, f"https://{self.address}:10250/validate", self.reviews, self.work)
 
-    def one_pass(self, interval: str) -> tuple[float, float, float]:
-        """Its seconds, the p99 during it, and the p99 over as long again. A new `interval` starts it."""
+    def one_pass(self, interval: str) -> tuple[float, dict[str, float], dict[str, float]]:
+        """Its seconds, the latency during it, and that in the 20 s after it. A new `interval` starts it."""
         run(f"kubectl-safeguards update --audit-interval {interval} --no-wait")
         until(self.is_auditing)
         started = time.monotonic()
-        during, taken = self.p99_while(self.is_auditing), time.monotonic() - started
+        during, taken = self.latency_while(self.is_auditing), time.monotonic() - started
         audit = json.loads(run("kubectl get deploymentsafeguards default -o json"))["status"]["audit"]
         assert audit["judged"] >= 20_000 and not audit["errors"], audit
-        end = time.monotonic() + min(taken, 30)
-        return taken, during, self.p99_while(lambda: not self.is_auditing() and time.monotonic() < end)
+        end = time.monotonic() + 20
+        return taken, during, self.latency_while(lambda: not self.is_auditing() and time.monotonic() < end)
 
 
 def background_audit(work: Path, token: str) -> None:
     replica = Replica(work, token)
-    rows = [["Before any", "", "", "", "", f"{peak_mebibytes(replica.process):.0f} MiB"]]
+    rows = [["Before any", "", "", "", f"{peak_mebibytes(replica.process):.0f} MiB"]]
 
-    def add(name: str, intervals: list[str]) -> None:
-        passes = [replica.one_pass(interval) for interval in intervals]
-        taken, during, idle = (statistics.median(values) for values in zip(*passes))
-        worst = max(during / idle for _, during, idle in passes)
-        rows.append([name, f"{taken:.0f} s", f"{during:,.0f} µs", f"{idle:,.0f} µs", f"{worst:.1f}", f"{peak_mebibytes(replica.process):.0f} MiB"])
+    def add(name: str, interval: str) -> None:
+        taken, during, after = replica.one_pass(interval)
+        ratios = (f"{during[p99]:,.0f} / {after[p99]:,.0f} µs = {during[p99] / after[p99]:.1f}" for p99 in ("plain_p99", "p99"))
+        rows.append([name, f"{taken:.0f} s", *ratios, f"{peak_mebibytes(replica.process):.0f} MiB"])
 
-    add("A pass (median of three)", ["1h", "2h", "3h"])
+    add("The first pass", "1h")
+    add("The second", "2h")
     run("kubectl create -f -", DEFINITION)
     run("kubectl wait crd policyreports.wgpolicyk8s.io --for condition=Established")
-    add("A first one that writes 10,000 PolicyReports", ["4h"])
+    add("One that writes 10,000 PolicyReports", "3h")
     assert replica.api.ask("GET", f"{REPORTS}?limit=1")["metadata"]["remainingItemCount"] >= 9000
-    add("The next, which finds them current", ["5h"])
-    table(["Background audit of 20,000 objects", "Takes", "p99 during", "p99 after", "Worst ratio", "Peak memory"], rows)
+    add("The next, which finds them current", "4h")
+    table(["Background audit of 20,000 objects", "Takes", "p99 during / after", "With wrk's correction", "Peak memory"], rows)

@@ -1,4 +1,4 @@
--- As reviews.lua, for one connection, with the p99 of the requests' own times. wrk's figure also counts the requests
+-- As reviews.lua, for one connection, and adds the p99 of the requests' own times. wrk's p99 also counts the requests
 -- that a stall kept it from sending.
 dofile((debug.getinfo(1, "S").source:match("^@(.*/)")) .. "reviews.lua")
 
@@ -27,11 +27,11 @@ function response()
   by_microseconds[taken] = (by_microseconds[taken] or 0) + 1
 end
 
-function done(summary)
+function done(summary, latency)
   local counts, counted, p99 = only_thread:get("by_microseconds"), 0, 0
   while counted < 0.99 * summary.requests do
     p99 = p99 + 1
     counted = counted + (counts[p99] or 0)
   end
-  report(summary, {percentile = function() return p99 end})
+  report(summary, latency, string.format(', "plain_p99": %d', p99))
 end

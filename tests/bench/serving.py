@@ -59,7 +59,7 @@ def wrk(url: str, bodies: list[Review], work: Path, connections: int, *flags: st
 
 def wrk_during(wait: Callable[[], None], url: str, bodies: list[Review], work: Path) -> dict[str, float]:
     """On one connection, and with priority: otherwise it would measure how long it waits for its own core."""
-    command = ["chrt", "--fifo", "1", *wrk_command(url, bodies, work, "-c1", "-d1h")]
+    command = ["chrt", "--fifo", "1", *wrk_command(url, bodies, work, "-c1", "-d1h", script="latencies.lua")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             wait()
@@ -100,7 +100,7 @@ class Server:
         return wrk(self.url + path, reviews, self.work, connections)
 
     def plain_p99(self, path: str, reviews: list[Review]) -> float:
-        return wrk_result(output(wrk_command(self.url + path, reviews, self.work, "-c1", f"-d{SECONDS}s", script="latencies.lua")))["p99"]
+        return wrk_result(output(wrk_command(self.url + path, reviews, self.work, "-c1", f"-d{SECONDS}s", script="latencies.lua")))["plain_p99"]
 
     def load_from_go(self, path: str, reviews: list[Review], protocol: str) -> float:
         """Go's client cannot keep a server busy from one core, so this is reviews for each second of the server's time."""
