@@ -33,5 +33,5 @@ function done(summary, latency)
     p99 = p99 + 1
     counted = counted + (counts[p99] or 0)
   end
-  report(summary, latency, string.format(', "plain_p99": %d', p99))
+  report(summary, latency, nil, string.format(', "plain_p99": %d', p99))
 end

@@ -13,7 +13,7 @@ function request()
   return requests[turn]
 end
 
-function done(summary, latency, more_fields)
+function done(summary, latency, _, more_fields)
   local errors = summary.errors
   print(string.format('{"rate": %f, "p99": %d, "errors": %d%s}', summary.requests / summary.duration * 1e6,
     latency:percentile(99), errors.connect + errors.read + errors.write + errors.status + errors.timeout, more_fields or ""))
