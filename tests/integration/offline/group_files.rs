@@ -23,7 +23,8 @@ fn trusted_repos_reads_references_as_a_runtime_does() {
     for (settings, image, expected) in [
         (json!({"tags": {"reject": ["latest"]}}), "nginx", "tags not allowed: latest"),
         (json!({"tags": {"reject": ["latest", "*-rc?"]}}), "nginx:1-rc2", "tags not allowed: 1-rc2"),
-        (json!({"tags": {"reject": ["latest"]}, "unknown": 1}), &format!("nginx@{digest}"), ""),
+        (json!({"tags": {"reject": ["latest"]}, "unknown": 1}), &format!("nginx:1@{digest}"), ""),
+        (json!({"tags": {"reject": ["latest"]}}), &format!("nginx@{digest}"), "tags not allowed: latest"),
         (json!({"registries": {"allow": ["*.azurecr.io"]}}), "shop.azurecr.io/web:1", ""),
         (
             json!({"registries": {"allow": ["*.azurecr.io"]}}),
@@ -57,7 +58,9 @@ fn trusted_repos_reads_references_as_a_runtime_does() {
             "registry-1.docker.io/a/b:1",
             "registries not allowed: docker.io",
         ),
-        (json!({"registries": {"allow": ["ghcr.io:443"]}}), "ghcr.io/a/b:1", ""),
+        (json!({"registries": {"allow": ["ghcr.io"]}}), "ghcr.io:443/a/b:1", "registries not allowed: ghcr.io:443"),
+        (json!({"images": {"reject": ["docker.io/*"]}}), "quay.io/a/b:1", ""),
+        (json!({"images": {"reject": ["nginx:latest"]}}), "nginx:1.27", "images not allowed: nginx:1.27"),
         (json!({"images": {"reject": ["reg.io:443/*"]}}), "reg.io:443/a:1", "images not allowed: reg.io:443/a:1"),
         (json!({"images": {"allow": ["reg.io:443/*"]}}), "reg.io:443/a:1", ""),
         (json!({}), "Not An Image", "images not allowed: Not An Image"),
