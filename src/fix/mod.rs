@@ -37,7 +37,7 @@ impl<'m, 'a> Change<'m, 'a> {
 pub struct Rewrite<'s> {
     pub source: &'s Source,
     pub range: Range<usize>,
-    pub text: Result<String, String>,
+    pub text: Result<String, text::Uneditable>,
 }
 
 pub fn rewrite<'s, 'a>(document: &Document<'s, 'a>, changes: &[Change<'_, 'a>], arena: &'a Bump) -> Rewrite<'s> {

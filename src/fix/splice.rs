@@ -109,9 +109,12 @@ impl Splicer<'_> {
 
     fn replace(&mut self, entry: &Entry, value: Node, is_flow: bool) -> Option<()> {
         let (colon, end) = (self.after_colon(entry)?, self.end_of(entry)?);
-        let is_inline =
-            end > colon && self.text.get(colon..self.at(entry.node.offset)).is_some_and(|gap| !gap.contains('\n'));
-        let old = self.text.get(self.at(entry.node.offset)..end).filter(|_| is_inline).unwrap_or_default();
+        let start = self.at(entry.node.offset).clamp(colon, end.max(colon));
+        let gap = self.text.get(colon..start)?;
+        let has_comment_or_anchor = gap.contains(['#', '&']);
+        // A scalar on a later line stays there, below its comment.
+        let is_in_place = !gap.contains('\n') || (has_comment_or_anchor && (is_flow || value.as_str().is_some()));
+        let old = self.text.get(start..end).filter(|_| is_in_place).unwrap_or_default();
         let block = if is_flow {
             String::new()
         } else {
@@ -124,11 +127,19 @@ impl Splicer<'_> {
             _ if is_flow => self.flow(value)?,
             _ => block.lines().next()?.strip_prefix("v:")?.trim_start().into(),
         };
-        self.replacements.push(match (old.is_empty(), inline.is_empty()) {
-            (_, true) => (colon..end, inline),
-            (true, false) => (colon..end, [" ", &inline].concat()),
-            (false, false) => (end - old.len()..end, inline),
-        });
+        if !old.is_empty() && !inline.is_empty() {
+            self.replacements.push((start..end, inline));
+        } else {
+            // The last line of the gap belongs to the old value, and may hold its dash.
+            let above_value = gap.rsplit_once('\n').map_or(gap, |(above, _)| above);
+            let kept = if has_comment_or_anchor { above_value.trim_end() } else { "" };
+            if !inline.is_empty() {
+                // A value stands after its anchor and before its comment.
+                let at = colon + kept.split('#').next()?.trim_end().len();
+                self.replacements.push((at..at, [" ", &inline].concat()));
+            }
+            self.replacements.push((colon + kept.len()..end, String::new()));
+        }
         if !is_flow {
             let at = self.line_end(end)?;
             self.replacements.push((at..at, self.indented(block.lines().skip(1), entry.key_offset)?));
@@ -139,8 +150,13 @@ impl Splicer<'_> {
     /// `marker` is what stands before a part on its line.
     fn remove(&mut self, parts: &[Part], is_flow: bool, marker: &str) -> Option<()> {
         let first_kept = parts.iter().position(|part| part.is_kept).unwrap_or_default();
+        // Between brackets, taking whole lines spares the comments of the neighbours.
+        let takes_lines = is_flow
+            && parts.iter().any(|part| !part.is_kept)
+            && self.text.get(parts[0].range.start..parts.last()?.range.end).is_some_and(|all| all.contains('#'))
+            && parts.iter().all(|part| part.is_kept || self.has_own_lines(part) == Some(true));
         for (index, Part { range, .. }) in parts.iter().enumerate().filter(|(_, part)| !part.is_kept) {
-            let gone = if !is_flow && (index > first_kept || self.starts_line(&parts[0], marker)?) {
+            let gone = if takes_lines || (!is_flow && (index > first_kept || self.starts_line(&parts[0], marker)?)) {
                 self.line_start(range.start)?.checked_sub(self.newline.len())?..self.line_end(range.end)?
             } else if index < first_kept {
                 range.start..parts[index + 1].range.start
@@ -154,6 +170,11 @@ impl Splicer<'_> {
 
     fn starts_line(&self, part: &Part, marker: &str) -> Option<bool> {
         Some(self.text.get(self.line_start(part.range.start)?..part.range.start)?.trim() == marker)
+    }
+
+    fn has_own_lines(&self, part: &Part) -> Option<bool> {
+        let rest_of_line = self.text.get(part.range.end..self.line_end(part.range.end)?)?;
+        Some(self.starts_line(part, "")? && matches!(rest_of_line.trim(), "" | ","))
     }
 
     fn flow(&self, value: Node) -> Option<String> {

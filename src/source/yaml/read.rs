@@ -1,4 +1,4 @@
-//! One document to a tree. The only file that knows granit-parser.
+//! One document to a tree. Only this file and `comments.rs` know granit-parser.
 
 use std::borrow::Cow;
 

@@ -186,6 +186,61 @@ fn what_cannot_be_fixed_faithfully_is_left_alone() {
     folder.safeguards("dry-run - --fix < alias.yaml").says("not fixed");
 }
 
+const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: a\n    image: a:1\n";
+const NODE: &str = "apiVersion: v1\nkind: Node\nmetadata: {name: a}\nspec:\n  taints:";
+
+#[test]
+fn comments_and_anchors_are_kept() {
+    let amounts = "\n        cpu: 500m\n        memory: 2048Mi";
+    let added = format!("\n      requests:{amounts}\n      limits:{amounts}\n");
+    let resources = &format!("{POD}    resources:");
+    let cpu = &format!("{resources}\n      limits: {{cpu: 1}}\n      requests:\n        memory: 1Gi\n        cpu:");
+    for (head, before, after) in [
+        (cpu.as_str(), " # ticket\n          5m\n", " # ticket\n          100m\n"),
+        (
+            cpu,
+            " &c # one\n          # two\n          '5m' # three\n",
+            " &c # one\n          # two\n          '100m' # three\n",
+        ),
+        (cpu, " |- # ticket\n          5m\n", " |- # ticket\n          100m\n"),
+        (resources, " # ticket\n", &format!(" # ticket{added}")),
+        (resources, " &r {}\n", &format!(" &r{added}")),
+        (resources, " &r {} # none\n", &format!(" &r # none{added}")),
+        (resources, "\n      # above\n      {}\n", &format!("\n      # above{added}")),
+        (NODE, " &t # why\n  - key: CriticalAddonsOnly\n", " &t [] # why\n"),
+        (NODE, " [\n    {key: own}, # mine\n    {key: CriticalAddonsOnly}\n  ]\n", " [\n    {key: own}, # mine\n  ]\n"),
+        (
+            NODE,
+            " [\n    {key: CriticalAddonsOnly},\n    # mine\n    {key: own}]\n",
+            " [\n    # mine\n    {key: own}]\n",
+        ),
+        (NODE, "\n  - {key: CriticalAddonsOnly, value: 'a #b &c'}\n  - key: own # mine\n", "\n  - key: own # mine\n"),
+    ] {
+        for newline in ["\n", "\r\n"] {
+            let folder = Folder::new();
+            folder.write("a.yaml", format!("{head}{before}").replace('\n', newline));
+            folder.safeguards("dry-run a.yaml --fix").says("Fixed");
+            assert_eq!(folder.read("a.yaml"), format!("{head}{after}").replace('\n', newline));
+        }
+    }
+}
+
+#[test]
+fn a_file_that_would_lose_a_comment_or_an_anchor_is_left_alone() {
+    for (head, rest, cause) in [
+        (POD, "    resources: { # inside\n    }\n", "the comment on line 9"),
+        (NODE, "\n  - key: CriticalAddonsOnly # why\n  - key: own\n", "the comment on line 7"),
+        (NODE, " [{key: own}, # mine\n    {key: CriticalAddonsOnly}]\n", "the comment on line 6"),
+        (NODE, "\n  - key: &k CriticalAddonsOnly\n  - key: own\n", "the anchor on line 7"),
+        (NODE, " [{key: CriticalAddonsOnly}, &mine {key: own}]\n", "the anchor on line 6"),
+    ] {
+        let (folder, text) = (Folder::new(), format!("---\n{head}{rest}"));
+        folder.write("a.yaml", &text);
+        folder.safeguards("dry-run a.yaml --fix").says(&format!("not fixed: {cause} would be lost"));
+        assert_eq!(folder.read("a.yaml"), text);
+    }
+}
+
 #[test]
 fn fixing_real_manifests_changes_only_the_lines_that_it_must() {
     let root = need!(data("manifests"));
