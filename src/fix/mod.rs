@@ -1,9 +1,12 @@
 //! Mutations as changes to the text of files: `--diff` shows them and `--fix` writes them.
 
+#[cfg(target_os = "linux")]
+mod attributes;
 mod diff;
 mod save;
 mod splice;
 mod text;
+mod write;
 
 use std::ops::Range;
 

@@ -1,16 +1,14 @@
-//! Replaces files atomically, in the encoding and with the permissions that they had.
+//! Decides which files are fixed, and tells what became of each.
 
 use std::collections::HashSet;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use rayon::prelude::*;
 
 use super::Rewrite;
 use super::splice::replaced;
-use crate::source::{Remark, Source};
+use super::write::{WriteError, write};
+use crate::source::Remark;
 
 #[derive(Default)]
 pub struct Saved {
@@ -61,42 +59,10 @@ fn save_file(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Outcome {
         Some(path) if patched.contains(path) => {
             Outcome::LeftAlone(not_fixed("a kustomization may patch it. Name the file to fix it anyway"))
         }
-        Some(path) => match replace(path, source, &text) {
+        Some(path) => match write(path, &source.text, &text) {
             Ok(()) => Outcome::Fixed(source.name.clone()),
-            Err(error) => Outcome::Failed(not_fixed(&format!("{error:#}"))),
+            Err(error @ WriteError::HardLinked) => Outcome::LeftAlone(not_fixed(&error.to_string())),
+            Err(error) => Outcome::Failed(not_fixed(&error.to_string())),
         },
-    }
-}
-
-fn replace(path: &Path, source: &Source, text: &str) -> anyhow::Result<()> {
-    // Through a link, so that the link stays one.
-    let path = path.canonicalize()?;
-    let (bytes, metadata) = (std::fs::read(&path)?, path.metadata()?);
-    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
-    ensure!(
-        encode(&source.text, encoding) == bytes[mark..],
-        "it has changed since it was read, or is not valid {}",
-        encoding.name()
-    );
-    ensure!(!metadata.permissions().readonly(), "it is read-only");
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
-    file.write_all(&[&bytes[..mark], &encode(text, encoding)].concat())?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        // Only root may give a file away, and only root would otherwise take it.
-        _ = std::os::unix::fs::fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()));
-    }
-    file.as_file().set_permissions(metadata.permissions())?;
-    file.as_file().sync_data()?;
-    Ok(file.persist(&path).map(drop)?)
-}
-
-/// `encoding_rs` reads UTF-16 but does not write it.
-fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
-    match encoding {
-        _ if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        _ if encoding == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        _ => text.into(),
     }
 }

@@ -241,6 +241,80 @@ fn a_file_that_would_lose_a_comment_or_an_anchor_is_left_alone() {
     }
 }
 
+/// An ACL as Linux stores it. The owner and user 1234 may read and write, and the group and others may do nothing.
+#[cfg(target_os = "linux")]
+fn acl() -> Vec<u8> {
+    let mut bytes = 2u32.to_le_bytes().to_vec();
+    for (tag, rights, id) in [(1u16, 6u16, !0u32), (2, 6, 1234), (4, 0, !0), (16, 6, !0), (32, 0, !0)] {
+        bytes.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    bytes
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_fix_keeps_acls_and_extended_attributes_and_inherits_none() {
+    const ACL: &str = "system.posix_acl_access";
+    let folder = Folder::new();
+    let [marked, plain] = ["marked.yaml", "plain.yaml"].map(|name| folder.write(name, BEFORE));
+    let is_set = xattr::set(&marked, ACL, &acl()).and(xattr::set(&marked, "user.team", b"shop"));
+    need!(is_set.ok().or_else(|| crate::support::skip("a file system with ACLs and extended attributes")));
+    xattr::set(folder.path(), "system.posix_acl_default", &acl()).unwrap();
+    let modes = folder.sh("stat -c '%n %a' *").ok().out;
+    folder.safeguards("dry-run . --fix").ok();
+    assert_eq!([folder.read("marked.yaml"), folder.read("plain.yaml")], [after(), after()]);
+    assert_eq!(xattr::get(&marked, ACL).unwrap(), Some(acl()));
+    assert_eq!(xattr::get(&marked, "user.team").unwrap().unwrap(), b"shop");
+    assert_eq!(xattr::get(&plain, ACL).unwrap(), None);
+    assert_eq!(folder.sh("stat -c '%n %a' *").ok().out, modes);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_fix_keeps_the_owner() {
+    need!(crate::support::program("setpriv"));
+    let folder = Folder::new();
+    for name in ["root.yaml", "shared.yaml", "theirs.yaml"] {
+        folder.write(name, BEFORE);
+    }
+    // Only root can make files that belong to someone else.
+    if folder.sh("id -u").ok().out != "0\n" {
+        return;
+    }
+    folder.sh("chown 1234:5678 * && chmod 640 root.yaml && chmod 660 shared.yaml && chmod 644 theirs.yaml").ok();
+    let owners = folder.sh("stat -c '%n %u:%g %a' *").ok().out;
+    folder.safeguards("dry-run root.yaml --fix").ok();
+    // Without its capabilities, root is just another member of the group.
+    let as_member =
+        "TMPDIR=. setpriv --groups 5678 --bounding-set -all --inh-caps -all kubectl-safeguards dry-run --fix";
+    folder.sh(&format!("{as_member} shared.yaml")).ok();
+    folder.sh(&format!("{as_member} theirs.yaml")).exits(2).says("not fixed: cannot write it");
+    assert_eq!([folder.read("root.yaml"), folder.read("shared.yaml")], [after(), after()]);
+    assert_eq!(folder.read("theirs.yaml"), BEFORE);
+    assert_eq!(folder.sh("stat -c '%n %u:%g %a' $(ls -A)").ok().out, owners);
+}
+
+#[test]
+fn a_file_with_another_hard_link_is_left_alone() {
+    let folder = Folder::new();
+    folder.write("a.yaml", BEFORE);
+    folder.sh("ln a.yaml b.yaml").ok();
+    folder.safeguards("dry-run a.yaml --fix").ok().says("not fixed: it has another hard link");
+    assert_eq!(folder.sh("test a.yaml -ef b.yaml && cat a.yaml").ok().out, BEFORE);
+}
+
+#[test]
+fn a_failed_write_loses_nothing() {
+    let (folder, text) = (Folder::new(), format!("{BEFORE}#{}\n", "-".repeat(1000 - BEFORE.len())));
+    folder.write("a.yaml", &text);
+    // The old text fits in 1 KiB, and the new one does not.
+    folder
+        .sh("trap '' XFSZ && ulimit -f 1 && kubectl-safeguards dry-run a.yaml --fix")
+        .exits(2)
+        .says("cannot write it");
+    assert_eq!((folder.read("a.yaml"), folder.sh("ls -A").ok().out), (text, "a.yaml\n".into()));
+}
+
 #[test]
 fn fixing_real_manifests_changes_only_the_lines_that_it_must() {
     let root = need!(data("manifests"));
