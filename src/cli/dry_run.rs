@@ -204,7 +204,7 @@ impl DryRun {
         if !self.fix {
             return self.present(report);
         }
-        let saved = fix::save(&rewrites, &inputs.patched);
+        let saved = fix::save(&rewrites, &inputs.kustomizations);
         saved.left_alone.iter().for_each(|remark| terminal::warning(&printable(&remark.to_string())));
         saved
             .files

@@ -3,7 +3,9 @@
 #[cfg(target_os = "linux")]
 mod attributes;
 mod diff;
+mod patched;
 mod save;
+mod search;
 mod splice;
 mod text;
 mod write;

@@ -1,11 +1,11 @@
 //! Decides which files are fixed, and tells what became of each.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::Rewrite;
+use super::patched::PatchedFiles;
 use super::splice::replaced;
 use super::write::{WriteError, write};
 use crate::source::Remark;
@@ -25,7 +25,12 @@ enum Outcome {
     Failed(Remark),
 }
 
-pub fn save(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Saved {
+/// `kustomizations` are those among the inputs. Others are searched for.
+pub fn save(rewrites: &[Rewrite], kustomizations: &[PathBuf]) -> Saved {
+    let mut paths: Vec<&Path> = rewrites.iter().filter_map(|rewrite| rewrite.source.provenance.path()).collect();
+    paths.dedup();
+    paths.retain(|path| path.is_file());
+    let patched = &PatchedFiles::around(&paths, kustomizations);
     let files = rewrites.par_chunk_by(|a, b| std::ptr::eq(a.source, b.source));
     let mut saved = Saved::default();
     for outcome in files.map(|rewrites| save_file(rewrites, patched)).collect::<Vec<Outcome>>() {
@@ -41,7 +46,7 @@ pub fn save(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Saved {
 }
 
 /// A file is fixed whole or not at all.
-fn save_file(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Outcome {
+fn save_file(rewrites: &[Rewrite], patched: &PatchedFiles) -> Outcome {
     let (source, mut replacements) = (rewrites[0].source, Vec::new());
     for Rewrite { range, text, .. } in rewrites {
         match text {
@@ -53,16 +58,15 @@ fn save_file(rewrites: &[Rewrite], patched: &HashSet<PathBuf>) -> Outcome {
     let Some(text) = replaced(&source.text, replacements).filter(|text| *text != source.text) else {
         return Outcome::Unchanged;
     };
-    match source.provenance.path().filter(|path| path.is_file()) {
-        None => Outcome::LeftAlone(not_fixed("it is not a file; use -o manifests")),
-        // A default limit in a base would cap the larger request of an overlay.
-        Some(path) if patched.contains(path) => {
-            Outcome::LeftAlone(not_fixed("a kustomization may patch it. Name the file to fix it anyway"))
-        }
-        Some(path) => match write(path, &source.text, &text) {
-            Ok(()) => Outcome::Fixed(source.name.clone()),
-            Err(error @ WriteError::HardLinked) => Outcome::LeftAlone(not_fixed(&error.to_string())),
-            Err(error) => Outcome::Failed(not_fixed(&error.to_string())),
-        },
+    let Some(path) = source.provenance.path().filter(|path| path.is_file()) else {
+        return Outcome::LeftAlone(not_fixed("it is not a file; use -o manifests"));
+    };
+    if let Some(why) = patched.get(path) {
+        return Outcome::LeftAlone(not_fixed(&why.to_string()));
+    }
+    match write(path, &source.text, &text) {
+        Ok(()) => Outcome::Fixed(source.name.clone()),
+        Err(error @ WriteError::HardLinked) => Outcome::LeftAlone(not_fixed(&error.to_string())),
+        Err(error) => Outcome::Failed(not_fixed(&error.to_string())),
     }
 }

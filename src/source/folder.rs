@@ -4,13 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bumpalo::Bump;
 use ignore::{DirEntry, WalkBuilder};
 use parking_lot::Mutex;
 
-use super::{Inputs, Provenance, Remark, Source, yaml};
-
-const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+use super::{Inputs, Kustomization, Remark};
 
 /// The YAML and JSON files below `folder`, sorted. Ignore files are not honoured, because kubectl would apply those too.
 pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
@@ -29,17 +26,15 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
         met_charts.lock().extend(chart);
         enters
     };
-    let (mut files, mut fragments, mut bases, mut has_patches) = (Vec::new(), HashSet::new(), HashSet::new(), false);
+    let (mut files, mut fragments) = (Vec::new(), HashSet::new());
     for entry in
         WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(enters).build()
     {
         match entry {
-            Ok(entry) if KUSTOMIZATIONS.iter().any(|name| entry.file_name() == *name) => {
+            Ok(entry) if Kustomization::is_file_name(entry.path()) => {
                 let base = entry.path().parent().unwrap_or(folder);
-                let patches = patches_of(entry.path());
-                has_patches |= !patches.is_empty();
-                fragments.extend(patches.iter().flatten().filter_map(|patch| base.join(patch).canonicalize().ok()));
-                bases.insert(base.to_owned());
+                fragments.extend(Kustomization::read(entry.path()).patch_files);
+                inputs.kustomizations.push(entry.path().to_owned());
                 let advice = format!("a kustomization, not rendered here: check it with -k {}", base.display());
                 inputs.notes.push(Remark::about(entry.path().display(), advice));
                 inputs.skipped += 1;
@@ -56,9 +51,6 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
     let found = files.len();
     files.retain(|file| fragments.is_empty() || !file.canonicalize().is_ok_and(|file| fragments.contains(&file)));
     inputs.skipped += found - files.len();
-    inputs.patched.extend(
-        files.iter().filter(|file| has_patches && file.ancestors().any(|folder| bases.contains(folder))).cloned(),
-    );
     files
 }
 
@@ -80,15 +72,4 @@ fn is_file(entry: &DirEntry) -> bool {
 fn has_manifest_extension(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
-}
-
-/// A kustomization's patches, each with its file unless it is inline. One that cannot be read has none; `-k` says why.
-fn patches_of(kustomization: &Path) -> Vec<Option<String>> {
-    let source = Source::decode(String::new(), &std::fs::read(kustomization).unwrap_or_default(), Provenance::Stdin);
-    let arena = Bump::new();
-    let root = yaml::parse(&arena, &source.text, 0).map(|tree| tree.root).unwrap_or_default();
-    let lists =
-        ["patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "transformers", "configurations"];
-    let items = lists.into_iter().flat_map(|list| root.get(list).items());
-    items.map(|item| item.as_str().or(item.get("path").as_str()).map(String::from)).collect()
 }

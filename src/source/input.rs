@@ -19,8 +19,8 @@ pub struct Inputs {
     pub notes: Vec<Remark>,
     /// Files in folders that were not opened, being parts of a kustomization.
     pub skipped: usize,
-    /// Files whose objects a kustomization may patch, so that they are not the whole story.
-    pub patched: HashSet<PathBuf>,
+    /// The kustomizations that were met in folders.
+    pub kustomizations: Vec<PathBuf>,
     pub(super) has_links: bool,
 }
 

@@ -5,6 +5,7 @@ mod configuration;
 mod document;
 mod folder;
 mod input;
+mod kustomization;
 mod policies;
 mod rendered;
 mod split;
@@ -15,6 +16,7 @@ pub use admission_configuration::{FIELD as ADMISSION_FIELD, read_admission_confi
 pub use configuration::read_configuration;
 pub use document::{Document, Manifest, Parsed, parse_all};
 pub use input::Inputs;
+pub use kustomization::Kustomization;
 pub use policies::{group_error, read_group, read_policies, read_trust_root};
 pub use rendered::HelmChart;
 pub use text::{Position, Provenance, Source};

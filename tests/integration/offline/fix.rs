@@ -172,13 +172,6 @@ fn what_cannot_be_fixed_faithfully_is_left_alone() {
     folder.safeguards("dry-run both.yaml --fix").ok();
     assert_eq!(folder.read("both.yaml"), both.replace("1m", "100m"));
 
-    folder.write("app/base/pod.yaml", BEFORE);
-    folder.write("app/base/kustomization.yaml", "resources: [pod.yaml]");
-    folder.write("app/prod/kustomization.yaml", "resources: [../base]\npatches: [{patch: inline}]");
-    folder.safeguards("dry-run app --fix").ok().says("not fixed: a kustomization may patch it");
-    assert_eq!(folder.read("app/base/pod.yaml"), BEFORE);
-    folder.safeguards("dry-run app/base/pod.yaml --fix").says("Fixed");
-
     let latin1 = [b"# caf\xe9\n", BEFORE.as_bytes()].concat();
     let path = folder.write("latin1.yaml", &latin1);
     folder.safeguards("dry-run latin1.yaml --fix").exits(2).says("is not valid UTF-8");
@@ -313,6 +306,77 @@ fn a_failed_write_loses_nothing() {
         .exits(2)
         .says("cannot write it");
     assert_eq!((folder.read("a.yaml"), folder.sh("ls -A").ok().out), (text, "a.yaml\n".into()));
+}
+
+#[test]
+fn a_patched_base_and_its_patch_are_left_alone_however_they_are_named() {
+    for has_git in [true, false] {
+        let folder = Folder::new();
+        folder.write("app/base/pod.yaml", BEFORE);
+        folder.write("app/base/kustomization.yaml", "resources: [pod.yaml]");
+        folder.write("app/prod/patch.yaml", BEFORE);
+        folder.write("app/prod/kustomization.yaml", "resources: [../base]\npatches: [{path: patch.yaml}]");
+        if has_git {
+            folder.write("app/.git/HEAD", "");
+        }
+        let elsewhere = Folder::new();
+        elsewhere.sh(&format!("ln -s '{}/app/base' linked && ln -s linked/pod.yaml .", folder.path().display())).ok();
+        for run in [
+            folder.safeguards("dry-run app --fix"),
+            folder.safeguards("dry-run app/base --fix"),
+            folder.safeguards("dry-run app/base app/prod --fix"),
+            folder.safeguards("dry-run app/base/pod.yaml --fix"),
+            folder.sh("cd app/base && kubectl-safeguards dry-run . --fix"),
+            folder.sh("cd app/base && kubectl-safeguards dry-run pod.yaml --fix"),
+            folder.sh("cd app/base && HOME=$(dirname \"$PWD\") kubectl-safeguards dry-run . --fix"),
+            elsewhere.safeguards("dry-run linked --fix"),
+            elsewhere.safeguards("dry-run pod.yaml --fix"),
+        ] {
+            run.ok().says("not fixed: a kustomization may patch it").says("prod/kustomization.yaml");
+        }
+        folder.safeguards("dry-run app/prod/patch.yaml --fix").says("it is a patch of app/prod/kustomization.yaml");
+        assert_eq!([folder.read("app/base/pod.yaml"), folder.read("app/prod/patch.yaml")], [BEFORE, BEFORE]);
+
+        folder.write("app/base/unlisted.yaml", BEFORE);
+        folder.safeguards("dry-run app --fix").says("Fixed app/base/unlisted.yaml");
+    }
+}
+
+#[test]
+fn only_what_a_kustomization_in_the_repository_may_patch_is_left_alone() {
+    let flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nspec:\n  path: ./a/b";
+    let argo = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nspec:\n  source:\n    path: middle";
+    let overlay = "prod/kustomization.yaml";
+    for (name, text, is_fixed) in [
+        (overlay, "resources: [../middle]\nnamespace: prod\npatches: []", true),
+        (overlay, "resources: [../middle]\ncomponents: [../adds]", true),
+        (overlay, "resources: [../adds]\npatches: [{patch: inline}]", true),
+        (overlay, "resources: [../middle, .]\npatches: [{patch: inline}]", false),
+        (overlay, "bases: [../middle]\nPatchesStrategicMerge: [inline]", false),
+        (overlay, "resources: [../a/b/c/d/base/pod.yaml]\nreplacements: [{source: {}}]", false),
+        (overlay, "resources: [../middle]\ncomponents: [../patches]", false),
+        (overlay, "resources: [../middle]\ncomponents: [missing]", false),
+        (overlay, "resources: [../middle]\npatches: [{unfinished", false),
+        (overlay, "transformers: ['{kind: PatchTransformer, path: ../a/b/c/d/base/pod.yaml}']", false),
+        (overlay, "transformers: [../transformers]", false),
+        ("prod/flux.yaml", flux, true),
+        ("prod/flux.yaml", &format!("{flux}\n  patches: [{{patch: inline}}]"), false),
+        ("prod/argo.yaml", &format!("{argo}\n    kustomize: {{patches: [{{patch: inline}}]}}"), false),
+    ] {
+        let folder = Folder::new();
+        folder.write(".git/HEAD", "");
+        folder.write("a/b/c/d/base/.git", "gitdir: a submodule");
+        folder.write("a/b/c/d/base/pod.yaml", BEFORE);
+        folder.write("a/b/c/d/base/kustomization.yaml", "resources: [pod.yaml]");
+        folder.write("middle/Kustomization", "resources: [../a/b/c/d/base]");
+        folder.write("adds/kustomization.yml", "kind: Component");
+        folder.write("patches/kustomization.yml", "kind: Component\npatches: [{patch: inline}]");
+        folder.write("transformers/kustomization.yaml", "resources: [merge.yaml]");
+        folder.write("transformers/merge.yaml", "paths: [../a/b/c/d/base/pod.yaml]");
+        folder.write(name, text);
+        folder.sh("cd a/b/c/d/base && kubectl-safeguards dry-run pod.yaml --fix").ok();
+        assert_eq!(folder.read("a/b/c/d/base/pod.yaml") != BEFORE, is_fixed, "{text}");
+    }
 }
 
 #[test]
