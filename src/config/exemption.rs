@@ -64,15 +64,6 @@ impl Exemption {
     }
 }
 
-/// What an exemption is sought for.
-#[derive(Clone, Copy)]
-pub struct Target<'t, 'a> {
-    pub namespace: &'t str,
-    pub object: &'t Object<'a>,
-    /// `None` for the whole Pod or object.
-    pub container: Option<ContainerRef<'a>>,
-}
-
 #[derive(Debug)]
 struct Compiled {
     exemption: Exemption,
@@ -101,12 +92,33 @@ impl Exemptions {
         Ok(all)
     }
 
-    pub fn cover(&self, rule: Rule, target: Target, now: Timestamp) -> bool {
-        let named = self.by_namespace.get(target.namespace).into_iter().flatten();
-        let is_for_rule = |it: &&Compiled| it.exemption.rules.contains(&rule);
-        let globbed = self.by_glob.iter().filter(is_for_rule);
-        let globbed = globbed.filter(|it| !target.namespace.is_empty() && it.namespaces.matches(target.namespace));
-        named.filter(is_for_rule).chain(globbed).any(|it| !it.exemption.has_expired(now) && it.fits(target))
+    /// Everything that depends on the object alone is settled here, once, so that cost stays linear in the request.
+    pub fn for_object(&self, object: &Object, namespace: &str, now: Timestamp) -> ObjectExemptions<'_> {
+        let named = self.by_namespace.get(namespace).into_iter().flatten();
+        let globbed = self.by_glob.iter().filter(|it| !namespace.is_empty() && it.namespaces.matches(namespace));
+        let mut applicable = Vec::new();
+        for compiled in named.chain(globbed) {
+            if !compiled.exemption.has_expired(now) && compiled.matches_labels(object) {
+                applicable.push(Applicable { compiled, covers_whole_object: compiled.covers_whole(object) });
+            }
+        }
+        ObjectExemptions(applicable)
+    }
+}
+
+/// The exemptions that are in force for one object.
+pub struct ObjectExemptions<'e>(Vec<Applicable<'e>>);
+
+struct Applicable<'e> {
+    compiled: &'e Compiled,
+    covers_whole_object: bool,
+}
+
+impl ObjectExemptions<'_> {
+    /// `container` is `None` for a finding about the whole Pod or object.
+    pub fn cover(&self, rule: Rule, container: Option<ContainerRef>) -> bool {
+        let mut for_rule = self.0.iter().filter(|it| it.compiled.exemption.rules.contains(&rule));
+        for_rule.any(|it| it.covers_whole_object || container.is_some_and(|container| it.compiled.covers(container)))
     }
 }
 
@@ -132,18 +144,20 @@ impl Compiled {
         })
     }
 
-    fn fits(&self, Target { object, container, .. }: Target) -> bool {
+    fn matches_labels(&self, object: &Object) -> bool {
         let labels = object.pod().map_or(object.metadata.labels, |pod| pod.metadata.labels);
-        let fits_container = |container: ContainerRef| {
-            self.exemption.container.as_ref().is_none_or(|name| name == container.name)
-                && self.images.as_ref().is_none_or(|images| images.matches(container.image))
-        };
         self.exemption.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && match (container, object.pod()) {
-                (Some(container), _) => fits_container(container),
-                _ if self.exemption.container.is_none() && self.images.is_none() => true,
-                (None, Some(pod)) => pod.containers().map(ContainerRef::from).all(fits_container),
-                (None, None) => false,
-            }
+    }
+
+    fn covers(&self, container: ContainerRef) -> bool {
+        self.exemption.container.as_ref().is_none_or(|name| name == container.name)
+            && self.images.as_ref().is_none_or(|images| images.matches(container.image))
+    }
+
+    fn covers_whole(&self, object: &Object) -> bool {
+        if self.exemption.container.is_none() && self.images.is_none() {
+            return true;
+        }
+        object.pod().is_some_and(|pod| pod.containers().all(|container| self.covers(container.into())))
     }
 }

@@ -11,7 +11,7 @@ mod sender;
 mod spec;
 mod strictness;
 
-pub use exemption::{Exemption, Expiry, Target};
+pub use exemption::{Exemption, Expiry};
 pub use image_patterns::ImagePatterns;
 pub use levels::{FailurePolicy, Level, Mode, PssLevel, PssVersion, RuleLevel};
 pub use name_patterns::is_glob;

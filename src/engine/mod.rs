@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::origin::Origin;
-use crate::config::{Policy, PssLevel, RuleLevel, Sender, Target};
+use crate::config::{Policy, PssLevel, RuleLevel, Sender};
 use crate::model::edit::{self, Operation};
 use crate::model::facts::Facts;
 use crate::model::finding::{Action, ContainerRef, Finding};
@@ -115,8 +115,9 @@ pub fn mutate<'a>(request: Request<'_, 'a>, context: Context, arena: &'a Bump) -
     if !is_mutable {
         return Mutation::default();
     }
+    let exemptions = context.policy.exemptions.for_object(request.object, request.namespace, context.now);
     let is_enforced = |rule: Rule, container: Option<ContainerRef<'a>>| {
-        context.policy.rule_level(rule) == RuleLevel::Enforce && !is_exempt(rule, container, request, context)
+        context.policy.rule_level(rule) == RuleLevel::Enforce && !exemptions.cover(rule, container)
     };
     mutators::run(&input(request, context), &is_enforced, arena)
 }
@@ -130,8 +131,9 @@ pub fn validate<'a>(request: Request<'_, 'a>, context: Context) -> Vec<Finding<'
     let level = |rule: Rule| policy.rule_level(rule).min(ceiling).min(origin.ceiling(rule));
     let is_wanted = |rule: Rule| level(rule) != RuleLevel::Disabled;
     let mut findings = find(&input(request, context), is_wanted);
+    let exemptions = policy.exemptions.for_object(request.object, request.namespace, context.now);
     for finding in &mut findings {
-        if is_exempt(finding.rule, finding.container, request, context) {
+        if exemptions.cover(finding.rule, finding.container) {
             finding.action = Action::Exempt;
         } else if level(finding.rule) == RuleLevel::Warn {
             finding.action = Action::Warn;
@@ -179,9 +181,4 @@ fn find<'a>(input: &Input<'_, 'a>, is_wanted: impl Fn(Rule) -> bool) -> Vec<Find
         pod_security::check(&pod_security::Scope { pod, level, version, as_pod: true }, is_wanted, &mut findings);
     }
     findings
-}
-
-fn is_exempt<'a>(rule: Rule, container: Option<ContainerRef<'a>>, request: Request<'_, 'a>, context: Context) -> bool {
-    let target = Target { namespace: request.namespace, object: request.object, container };
-    context.policy.exemptions.cover(rule, target, context.now)
 }

@@ -40,6 +40,7 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
             findings.push(finding.with_value(kind));
         }
     }
+    let by_name = scope.containers_by_name();
     for (key, value) in scope.pod.metadata.annotations.iter() {
         let Some(name) = key.strip_prefix(ANNOTATION) else { continue };
         if !matches!(value, "" | "runtime/default") && !value.starts_with("localhost/") {
@@ -47,7 +48,7 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
             let message = format!(
                 "AppArmor annotation values must be undefined/nil, runtime/default, or localhost/* ({path} is {value})"
             );
-            let container = scope.pod.containers().find(|container| container.name == name).map(Into::into);
+            let container = by_name.get(name).copied();
             findings.push(Finding { container, ..Finding::new(&CHECK.explanation, path, message).with_value(value) });
         }
     }

@@ -1,7 +1,10 @@
 //! The Pod under a check, and the standard that it is held to.
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
 use crate::config::{PssLevel, PssVersion};
-use crate::model::finding::Finding;
+use crate::model::finding::{ContainerRef, Finding};
 use crate::model::path::FieldPath;
 use crate::model::pod::{Member, Pod, SecurityContext};
 use crate::model::rule::Explanation;
@@ -31,6 +34,13 @@ impl<'s, 'a> Scope<'s, 'a> {
     /// Root in a user namespace is nobody on the node.
     pub fn excuses_user_namespace(&self) -> bool {
         self.since(35) && self.pod.spec.host_users == Some(false)
+    }
+
+    /// For annotations that name a container. It is built on first use, because most Pods have none.
+    pub fn containers_by_name(
+        &self,
+    ) -> LazyCell<HashMap<&'a str, ContainerRef<'a>>, impl FnOnce() -> HashMap<&'a str, ContainerRef<'a>>> {
+        LazyCell::new(|| self.pod.containers().map(|container| (container.name, container.into())).collect())
     }
 
     pub fn container_setters(&self) -> impl Iterator<Item = Setter<'s, 'a>> + use<'s, 'a> {

@@ -55,9 +55,9 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
 }
 
 fn find_in_annotations<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
+    let by_name = scope.containers_by_name();
     for (key, value) in scope.pod.metadata.annotations.iter() {
-        let named = |name: &str| scope.pod.containers().find(|container| container.name == name);
-        let container = key.strip_prefix(CONTAINER_ANNOTATION).and_then(named).map(Into::into);
+        let container = key.strip_prefix(CONTAINER_ANNOTATION).and_then(|name| by_name.get(name).copied());
         let is_confined = matches!(value, "runtime/default" | "docker/default") || value.starts_with("localhost/");
         if (key == POD_ANNOTATION || container.is_some()) && !is_confined {
             let path = scope.pod.path(&["metadata", "annotations", key]);

@@ -8,7 +8,7 @@ use crate::need;
 use crate::support::https::{Endpoint, Server, resident_kibibytes};
 use crate::support::objects::{Spoil, deployment, pod, review};
 use crate::support::run::dry_run;
-use crate::support::{eventually, program, sh};
+use crate::support::{Folder, eventually, program, sh};
 
 #[test]
 fn it_validates_and_mutates_as_dry_run_does() {
@@ -154,4 +154,26 @@ pub fn serves_a_long_stream_in_flat_memory(endpoint: &Endpoint, process: u32) {
     };
     let (early, late) = (send(0..20_000), send(20_000..200_000));
     assert!(late < early + 4096, "{early} KiB, then {late} KiB");
+}
+
+/// An exemption that looked at every container for every finding would outlast the API server's timeout here.
+#[test]
+fn thousands_of_containers_and_volumes_under_an_exemption_are_judged() {
+    let folder = Folder::new();
+    let exemption = json!({"rules": ["pss-host-path"], "namespace": "shop", "labels": {"app": "web"},
+        "image": "logs.example/agents/*", "reason": "Reads the node's logs."});
+    let configuration = json!({"apiVersion": "kubectl-safeguards.dev/v1", "kind": "DeploymentSafeguards",
+        "metadata": {"name": "default"}, "spec": {"level": "Enforce", "podSecurityStandardsLevel": "Baseline",
+        "rules": {"probes": "Disabled", "resource-requests": "Disabled"}, "exemptions": [exemption]}});
+    let server = Server::start(&format!("--config {}", folder.write("safeguards.json", configuration.to_string())));
+    let mut containers: Vec<Value> =
+        (0..3000).map(|index| json!({"name": format!("c{index}"), "image": "logs.example/agents/a:1"})).collect();
+    containers.push(json!({"name": "last", "image": "nginx:latest"}));
+    let volumes: Vec<Value> =
+        (0..3000).map(|index| json!({"name": format!("v{index}"), "hostPath": {"path": "/"}})).collect();
+    let padded = deployment("web").with_pod(json!({"containers": containers, "volumes": volumes}));
+    let answer = server.endpoint.review("/validate", review(&padded));
+    let message = answer["status"]["message"].as_str().unwrap();
+    assert_eq!(answer["status"]["code"], 403);
+    assert!(message.starts_with("[latest-tag] ") && message.contains("[pss-host-path] "), "{message:.200}");
 }
