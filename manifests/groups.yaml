@@ -94,7 +94,7 @@ items:
                         - rule: oldSelf == 'monitor' || self == 'protect'
                           message: protect cannot be changed to monitor; delete the group and create it again
                     failurePolicy:
-                      description: What happens when a member fails or the webhook is down. Default Fail.
+                      description: What happens when the webhook does not answer. Default Fail.
                       type: string
                       enum: [Fail, Ignore]
                     timeoutSeconds: {type: integer, format: int32, minimum: 1, maximum: 30, default: 10}

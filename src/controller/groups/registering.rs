@@ -105,7 +105,7 @@ impl<'r> Registrar<'r> {
             Progress::Held { reason, message } => {
                 let effect = match generation {
                     None => "The group is not in force",
-                    Some(_) if is_registered => "That member fails, so the failurePolicy applies",
+                    Some(_) if is_registered => "That member fails, so requests that need it are refused",
                     Some(_) => "Until the webhook restarts, the version before this edit stays in force",
                 };
                 (registered.clone(), Some((reason, format!("{}. {effect}", message.trim_end_matches('.')))))

@@ -101,7 +101,14 @@ impl Groups {
             let is_asked = entry.matcher.matches(subject, policy, request_json);
             let Some(group) = (is_asked != Ok(false)).then(|| self.loaded(entry)).flatten() else { continue };
             let finding = match is_asked {
-                Err(problem) => Some(self.undecided(entry, group, problem, object)),
+                Err(problem) => {
+                    let mut finding = self.undecided(entry, group, problem, object);
+                    // The API server evaluates conditions itself, and follows failurePolicy where one fails.
+                    if finding.action == Action::Deny && group.spec.failure_policy == FailurePolicy::Ignore {
+                        finding.action = Action::Warn;
+                    }
+                    Some(finding)
+                }
                 Ok(_) => self.evaluate(entry, group, &input, object),
             };
             findings.get_or_insert_default().extend(finding);
@@ -153,12 +160,8 @@ impl Groups {
         hide_private_values([&mut problem], object);
         let message = format!("the policy group {} could not be evaluated ({problem})", group.key());
         self.error(Remark::general(&message));
-        let action = match (group.spec.mode, group.spec.failure_policy) {
-            (GroupMode::Monitor, _) => Action::Audit,
-            (_, FailurePolicy::Fail) => Action::Deny,
-            (_, FailurePolicy::Ignore) => Action::Warn,
-        };
-        let remedy = "Remove the cause of the failure. Until then the group's failurePolicy decides.";
+        let action = if group.spec.mode == GroupMode::Monitor { Action::Audit } else { Action::Deny };
+        let remedy = "Remove the cause of the failure.";
         let (pointer, causes) = (String::new(), Vec::new());
         GroupFinding { rule: entry.rule.clone(), action, message, remedy, pointer, causes, is_from_module: false }
     }

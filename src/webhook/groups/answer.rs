@@ -9,13 +9,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Served, traces};
-use crate::config::FailurePolicy;
 use crate::groups::{Decision, GroupMode, Input, Outcome, Run, Standing};
 use crate::webhook::State;
 use crate::webhook::arena::with_arena;
 use crate::webhook::body::Body;
 use crate::webhook::metrics::GroupOutcome;
-use crate::webhook::response::{Details, Response, line};
+use crate::webhook::response::{Details, Response};
 use crate::webhook::review::Review;
 
 const REJECTED: u16 = 400;
@@ -129,11 +128,8 @@ impl Question {
     fn fail(&self, review: &Review, response: &mut Response, message: String, run: &Run) {
         let group = &self.served.group;
         tracing::warn!(group = group.key(), error = message, "a policy group could not be evaluated");
-        if group.spec.failure_policy == FailurePolicy::Fail {
-            return self.refuse(review, response, FAILED, message, run);
-        }
-        self.served.counters.count(GroupOutcome::Error);
-        response.warnings.extend((group.spec.mode == GroupMode::Protect).then(|| line(&group.rule_name(), &message)));
+        // The sender can cause a member's error, so failurePolicy covers only a webhook that does not answer.
+        self.refuse(review, response, FAILED, message, run);
     }
 
     fn refuse(&self, review: &Review, response: &mut Response, code: u16, message: String, run: &Run) {

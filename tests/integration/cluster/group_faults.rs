@@ -83,7 +83,7 @@ fn a_failing_member_ends_in_time_never_accepts_and_delays_nobody() {
     assert_eq!(ours().kubectl("get pods -o jsonpath={..restartCount}").ok().out.replace(['0', ' '], ""), "");
 
     activate(&[&negated(&cases[2]).spec(json!({"failurePolicy": "Ignore"}))]);
-    shop.try_create(&pod("traps")).warned("group/traps");
+    shop.try_create(&pod("traps")).exits(1).says("the policy group traps could not be evaluated");
     assert!(await_reason(&hanging, "ModuleNotLoaded").contains("no answer within"));
 }
 
@@ -109,7 +109,9 @@ fn the_pods_export_traces_and_restart_with_their_registry_down() {
         shop.try_create(&pod("web")).err.contains("downloaded failed: cannot load")
     });
     shop.try_create(&pod("web").with(json!({"metadata": {"labels": {"team": "a"}}}))).ok();
-    assert!(await_reason(&traced, "ModuleNotLoaded").ends_with("That member fails, so the failurePolicy applies"));
+    assert!(
+        await_reason(&traced, "ModuleNotLoaded").ends_with("That member fails, so requests that need it are refused")
+    );
     safeguards("show").ok().says("1 of 1 pending");
 
     let exported = || {

@@ -59,9 +59,7 @@ fn a_single_policy_may_mutate_and_a_group_answers_with_causes() {
         json!({"code": 400, "message": format!("no (team: {missing}; mutates: {mutation})"), "details": {"causes": causes}})
     );
     assert_eq!((&ask("negated")["status"]["code"], &ask("settled")["allowed"]), (&json!(500), &json!(true)));
-    assert!(
-        ask("lenient")["allowed"] == true && ask("lenient")["warnings"][0].as_str().unwrap().contains("traps failed")
-    );
+    assert_eq!((&ask("lenient")["allowed"], &ask("lenient")["status"]["code"]), (&json!(false), &json!(500)));
     let too_deep =
         review(&pod("a")).to_string().replace(r#""spec":"#, &format!(r#""pad":{},"spec":"#, "[".repeat(500)));
     assert_eq!(server.endpoint.review("/validate/lenient", too_deep)["allowed"], false);

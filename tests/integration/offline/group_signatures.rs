@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::need;
 use crate::support::groups::{alone, group, group_finding, native, signed};
 use crate::support::http::HttpServer;
-use crate::support::objects::{Spoil, list, pod};
+use crate::support::https::Server;
+use crate::support::objects::{Spoil, list, pod, review};
 use crate::support::registry::{FORMATS, OFFLINE, Registry};
 use crate::support::run::{dry_run, piped};
 use crate::support::sigstore::Sigstore;
@@ -251,4 +252,24 @@ fn keyless_signatures_are_checked_against_the_trust_root() {
     judge(&alone("a", signed(exact)), "a:1", "--trust-root Cargo.toml")
         .exits(2)
         .says("not a Sigstore trusted_root.json");
+}
+
+/// The sender chooses the image, and so can choose a registry that makes the member fail.
+#[test]
+fn a_registry_that_refuses_to_answer_admits_nothing_whatever_the_failure_policy() {
+    let registry = HttpServer::start("127.0.0.1", |_| Some(("401 Unauthorized".into(), Vec::new())));
+    let (folder, image) = (Folder::new(), format!("{}/unsigned:1", registry.address));
+    let signer = signed(json!({"githubActions": {"owner": "team"}}));
+    let spec = json!({"level": "Warn", "registries": [{"host": registry.address, "insecure": true}]});
+    let configuration =
+        json!({"apiVersion": "kubectl-safeguards.dev/v1", "kind": "DeploymentSafeguards", "spec": spec});
+    let flags = format!("--config {}", folder.write("safeguards.json", configuration.to_string()));
+    let lenient = alone("signed", signer).with(json!({"spec": {"failurePolicy": "Ignore"}}));
+
+    let predicted = judge(&lenient, &image, &flags).exits(2).results().remove(1);
+    assert_eq!(predicted["verdict"], "denied");
+    let server = Server::start(&format!("{flags} --policies {}", folder.write("group.json", lenient.to_string())));
+    let answer = server.endpoint.review("/validate/signed", review(&pod("web").image(&image)));
+    assert_eq!((&answer["allowed"], &answer["status"]["code"]), (&json!(false), &json!(500)), "{answer}");
+    assert!(registry.requests().len() >= 2);
 }
