@@ -92,7 +92,7 @@ spec:
                   type: array
                   items: {type: string, minLength: 1}
                 rules:
-                  description: A level for single rules, by name. `kubectl safeguards explain` lists them.
+                  description: A level for single rules, by name.
                   type: object
                   maxProperties: 64
                   additionalProperties: {type: string, enum: [Warn, Enforce, Disabled]}

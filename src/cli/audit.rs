@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
+use admission::Verdict;
+use admission::config::{Configuration, Fields};
+use admission::rule::Rule;
 use anyhow::ensure;
+use cluster::{ApiError, ConnectionOptions, Tolerate};
 use indicatif::ProgressBar;
+use install::platform_namespaces;
+use kubewarden_host::Modules;
+use report::{Compliance, Format, Report};
+use scan::audit::ClusterAudit;
+use scan::{Purpose, Selector, installed_fields, namespace_names};
+use source::Diagnostic;
 
 use super::config_flags::{ConfigFlags, SYSTEM_EXCLUDED, parse_rule_or_name};
 use super::present::Presentation;
 use super::{Exit, modules, terminal};
-use crate::cluster::{ApiError, ConnectionOptions, Tolerate};
-use crate::config::{Fields, Policy};
-use crate::engine::Verdict;
-use crate::host::Modules;
-use crate::install::platform_namespaces;
-use crate::report::{Compliance, Format, Report};
-use crate::scan::audit::ClusterAudit;
-use crate::scan::{Purpose, Selector, installed_fields, namespace_names};
-use crate::source::Remark;
 
 /// Report how compliant one or more clusters are. It only reads, and needs nothing installed
 ///
@@ -72,7 +73,7 @@ impl Audit {
             "an audit changes nothing; `dry-run --live -o manifests` prints objects"
         );
         self.config = std::mem::take(&mut self.config).load()?;
-        Policy::from_fields(&self.config.apply(&Fields::new())?)?;
+        safeguards::configuration(&self.config.apply(&Fields::new())?)?;
         let (targets, modules) = (self.targets()?, modules::for_command()?);
         let (command, bar) = (Arc::new(self), terminal::object_bar("Auditing"));
         // A thread for each, so that a cluster which is slow or dead holds up no other.
@@ -85,14 +86,14 @@ impl Audit {
         };
         let mut report = Report::default();
         for (name, outcome) in futures::future::try_join_all(targets.into_iter().map(start)).await? {
-            report.add_cluster(&name, outcome);
+            report.add_cluster(&name, outcome.map_err(|error| Diagnostic::general(format!("{error:#}"))));
         }
         bar.finish_and_clear();
 
         let falls_short =
             command.fail_under.map(|least| Compliance::of(&report).clusters.iter().any(|it| it.share.is_below(least)));
         let lists_findings = command.presentation.verbose || !command.config.only_rules().is_empty();
-        Ok(match (command.presentation.present(report, lists_findings)?, falls_short) {
+        Ok(match (command.presentation.present(&report, lists_findings)?, falls_short) {
             (Exit::Error, _) => Exit::Error,
             (_, Some(true)) => Exit::Denied,
             (_, Some(false)) => Exit::Success,
@@ -117,7 +118,7 @@ impl Audit {
         connection: &ConnectionOptions,
         modules: &Arc<Modules>,
         bar: &ProgressBar,
-    ) -> anyhow::Result<(Report<'static>, Policy)> {
+    ) -> anyhow::Result<(Report<'static>, Configuration)> {
         let (cluster, mut notes) = (&connection.connect().await?, Vec::new());
         let base = match installed_fields(cluster, &mut notes).await? {
             Some(installed) => installed,
@@ -127,8 +128,10 @@ impl Audit {
                 Fields::from_iter([(SYSTEM_EXCLUDED.into(), platform_namespaces(&names).into())])
             }
         };
-        let (policy, only) = (Policy::from_fields(&self.config.apply(&base)?)?, &self.config.only_rules());
-        let is_off = |name: &&String| name.parse().is_ok_and(|rule| !crate::engine::is_checked(rule, &policy));
+        let (config, only) = (safeguards::configuration(&self.config.apply(&base)?)?, &self.config.only_rules());
+        let is_off = |name: &&String| {
+            Rule::find(name, safeguards::all_rules()).is_ok_and(|rule| !safeguards::is_checked(rule, &config))
+        };
         if let Some(rule) = only.iter().find(is_off) {
             anyhow::bail!(
                 "the configuration does not check {rule}; see --pss-level, --allowed-images and --rule RULE=LEVEL"
@@ -137,7 +140,7 @@ impl Audit {
         let [namespace, labels] = [&self.namespace, &self.selector].map(|flag| flag.as_deref().unwrap_or_default());
         let audit = ClusterAudit {
             cluster,
-            policy: &policy,
+            config: &config,
             modules,
             selector: Selector { namespace, labels, objects: "" },
             only,
@@ -145,9 +148,9 @@ impl Audit {
         };
         let mut report = audit.run(&|read, found| terminal::advance(bar, read, found)).await?;
         if self.fail_under.is_some() && report.results.iter().all(|result| result.verdict == Verdict::Excluded) {
-            report.errors.push(Remark::general("nothing was judged, so there is no share for --fail-under"));
+            report.errors.push(Diagnostic::general("nothing was judged, so there is no share for --fail-under"));
         }
-        report.notes.extend(notes.into_iter().map(Remark::general));
-        Ok((report, policy))
+        report.notes.extend(notes.into_iter().map(Diagnostic::general));
+        Ok((report, config))
     }
 }

@@ -6,12 +6,10 @@ use std::time::Duration;
 use clap::{Arg, CommandFactory, ValueHint};
 use clap_complete::engine::{ArgValueCandidates, ArgValueCompleter, CompletionCandidate};
 use clap_complete::env::{CompleteEnv, Shells};
+use cluster::ConnectionOptions;
+use scan::namespace_names;
 
 use super::{Cli, Exit, block_on, terminal};
-use crate::cluster::ConnectionOptions;
-use crate::engine::explanation;
-use crate::model::rule::Rule;
-use crate::scan::namespace_names;
 
 const PROGRAM: &str = "kubectl-safeguards";
 /// Set by the shell scripts when they call back.
@@ -93,9 +91,9 @@ fn with_candidates(argument: Arg) -> Arg {
 }
 
 fn rules(suffix: &str) -> impl Iterator<Item = CompletionCandidate> {
-    Rule::all().map(move |rule| {
-        CompletionCandidate::new(format!("{rule}{suffix}")).help(Some(explanation(rule).summary.into()))
-    })
+    safeguards::all_rules()
+        .iter()
+        .map(move |rule| CompletionCandidate::new(format!("{rule}{suffix}")).help(Some(rule.summary.into())))
 }
 
 fn rule_levels(typed: &OsStr) -> Vec<CompletionCandidate> {

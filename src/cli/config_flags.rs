@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{bail, ensure};
+use admission::config::{ALWAYS_EXCLUDED, FailurePolicy, Fields, Level, Mode, PssLevel, PssVersion, RuleLevel};
+use admission::rule::Rule;
+use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
+use cluster::{items, text};
 use serde_json::{Value, json};
+use source::{ADMISSION_FIELD, read_admission_configuration, read_configuration, read_trust_root};
 
-use crate::cluster::{items, text};
-use crate::config::{ALWAYS_EXCLUDED, FailurePolicy, Fields, Level, Mode, PssLevel, PssVersion, RuleLevel};
-use crate::model::rule::Rule;
-use crate::source::{ADMISSION_FIELD, read_admission_configuration, read_configuration, read_trust_root};
+use super::explain::find_explained;
 
 const EXCLUDED: &str = "excludedNamespaces";
 pub const SYSTEM_EXCLUDED: &str = "systemExcludedNamespaces";
@@ -79,26 +80,26 @@ fn parse_version(text: &str) -> Result<PssVersion, String> {
 #[derive(Clone)]
 pub enum RuleFlag {
     /// `None` follows `--level`.
-    Level(Rule, Option<RuleLevel>),
+    Level(&'static Rule, Option<RuleLevel>),
     /// For `audit`: count only this.
     Only(String),
 }
 
-pub fn parse_rule_or_name(text: &str) -> Result<RuleFlag, String> {
+pub fn parse_rule_or_name(text: &str) -> anyhow::Result<RuleFlag> {
     match text.trim() {
         setting if setting.contains('=') => parse_rule(setting),
-        name if name.starts_with("group/") || name == Rule::Admission.name() => Ok(RuleFlag::Only(name.into())),
-        name => Ok(RuleFlag::Only(name.parse::<Rule>()?.name().into())),
+        name if name.starts_with("group/") => Ok(RuleFlag::Only(name.into())),
+        name => Ok(RuleFlag::Only(find_explained(name)?.name.into())),
     }
 }
 
-fn parse_rule(text: &str) -> Result<RuleFlag, String> {
-    let (rule, level) = text.split_once('=').ok_or("write RULE=LEVEL, such as probes=Warn")?;
+fn parse_rule(text: &str) -> anyhow::Result<RuleFlag> {
+    let (rule, level) = text.split_once('=').context("write RULE=LEVEL, such as probes=Warn")?;
     let parsed = RuleLevel::from_str(level, true).ok();
     if parsed.is_none() && !level.eq_ignore_ascii_case("default") {
-        return Err(format!("the level must be Warn, Enforce, Disabled or Default, not {level:?}"));
+        bail!("the level must be Warn, Enforce, Disabled or Default, not {level:?}");
     }
-    Ok(RuleFlag::Level(rule.trim().parse()?, parsed))
+    Ok(RuleFlag::Level(Rule::find(rule.trim(), safeguards::all_rules())?, parsed))
 }
 
 /// `A B`, `A,B` and az's `[A,B]`. `""`, `[]` and `null` are the empty list.
@@ -176,8 +177,8 @@ impl ConfigFlags {
         for flag in &self.rule {
             let RuleFlag::Level(rule, level) = flag else { continue };
             let Value::Object(rules) = fields.entry("rules").or_insert(json!({})) else { return };
-            rules.retain(|name, _| !name.eq_ignore_ascii_case(rule.name()));
-            rules.extend(level.map(|level| (rule.name().into(), json!(level))));
+            rules.retain(|name, _| !name.eq_ignore_ascii_case(rule.name));
+            rules.extend(level.map(|level| (rule.name.into(), json!(level))));
         }
     }
 

@@ -1,6 +1,10 @@
 //! `create`
 
+use admission::config::Fields;
 use anyhow::ensure;
+use cluster::{ApiError, Cluster, Settings, Tolerate};
+use install::{Hosting, ImageOptions, Installer, platform_namespaces, preflight};
+use scan::namespace_names;
 
 use super::config_flags::{ConfigFlags, SYSTEM_EXCLUDED};
 use super::describe::{self, Output};
@@ -9,10 +13,6 @@ use super::preview::{PreviewFlags, Proposal};
 use super::target::{Pace, Target};
 use super::terminal::{self, Steps};
 use super::{Exit, prompt};
-use crate::cluster::{ApiError, Cluster, Settings, Tolerate};
-use crate::config::{Fields, Policy};
-use crate::install::{Hosting, ImageOptions, Installer, platform_namespaces, preflight};
-use crate::scan::namespace_names;
 
 /// Install the webhook, and return once the API server consults it
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ impl Create {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let (mut flags, may_ask) = (self.config.load()?, self.pace.may_ask());
         let named = flags.apply(&Fields::new())?;
-        Policy::from_fields(&named)?;
+        safeguards::configuration(&named)?;
         ensure!(
             named.contains_key("level") || may_ask,
             "choose a level: --level Warn only warns, and --level Enforce repairs or denies"
@@ -66,7 +66,7 @@ impl Create {
         let mut base = Fields::from_iter([("podSecurityStandardsLevel".into(), "Privileged".into())]);
         base.extend((!platform.is_empty()).then(|| (SYSTEM_EXCLUDED.into(), platform.into())));
         let system: Vec<String> =
-            Policy::from_fields(&flags.apply(&base)?)?.spec.system_exclusions().map(String::from).collect();
+            safeguards::configuration(&flags.apply(&base)?)?.spec.system_exclusions().map(String::from).collect();
         terminal::say(&format!("System namespaces, excluded: {}", system.join(", ")));
         let proposal = Proposal { cluster: &cluster, base: &base, previous: None, may_ask };
         if let Some(exit) = self.preview.review(proposal, &mut flags, chosen).await? {
@@ -82,7 +82,7 @@ impl Create {
         describe::print_change(
             &settings,
             self.pace.timeout().is_some(),
-            crate::install::health::Provisioning::Creating,
+            install::health::Provisioning::Creating,
             self.output,
         )
     }

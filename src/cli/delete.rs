@@ -1,12 +1,12 @@
 //! `delete`
 
 use anyhow::ensure;
+use install::{Installer, groups, leftovers, preflight};
+use model::text::counted;
 
 use super::target::{Pace, Target};
 use super::terminal::{self, Steps};
 use super::{Exit, prompt};
-use crate::install::{Installer, groups, leftovers, preflight};
-use crate::model::text::counted;
 
 /// Remove the webhook, and everything else that `create` made
 ///

@@ -1,16 +1,16 @@
 //! Prints an installation: as a table, or in the shape of `az aks safeguards show`.
 
+use admission::config::{self, Level, RuleLevel, Spec};
+use cluster::{AuditStatus, Settings};
+use install::check::{Check, Condition};
+use install::group_health::GroupState;
+use install::health::Provisioning;
+use model::text::{counted, qualified};
+use model::yaml;
+use report::plain_table;
 use serde_json::{Value, json};
 
 use super::{Exit, terminal};
-use crate::cluster::{AuditStatus, Settings};
-use crate::config::{self, Level, RuleLevel, Spec};
-use crate::install::check::{Check, Condition};
-use crate::install::group_health::GroupState;
-use crate::install::health::Provisioning;
-use crate::model::text::{counted, qualified};
-use crate::report::plain_table;
-use crate::source::yaml;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Output {
@@ -35,8 +35,8 @@ impl Output {
 /// The configuration that is in force, which is the last valid one while the stored one is not.
 pub fn spec_in_force(settings: &Settings) -> Spec {
     settings
-        .policy_in_force()
-        .map(|policy| policy.spec)
+        .configuration_in_force()
+        .map(|config| config.spec)
         .or_else(|| Spec::from_fields(&settings.fields()).ok())
         .unwrap_or_default()
 }
@@ -140,7 +140,7 @@ pub fn audit_table(audit: &AuditStatus) -> String {
 /// Only for a terminal, so that a script can still search each line.
 fn wrap(text: &str, margin: usize) -> String {
     if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        crate::model::text::wrap(text, terminal::width().saturating_sub(margin).max(20))
+        model::text::wrap(text, terminal::width().saturating_sub(margin).max(20))
     } else {
         text.into()
     }

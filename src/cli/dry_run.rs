@@ -1,28 +1,28 @@
 //! `dry-run`
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use admission::cluster_state::ClusterState;
+use admission::config::{Configuration, Fields};
+use admission::{Context, Snapshot};
 use anyhow::{bail, ensure};
+use cluster::{Cluster, ConnectionOptions};
+use kubewarden::is_group;
+use kubewarden_host::Modules;
+use model::text::printable;
+use report::{Format, Report};
+use scan::files::FileScan;
+use scan::groups::{GroupFiles, GroupOptions, Groups};
+use scan::live::{LiveScan, Visit};
+use scan::suggestion::Suggestions;
+use scan::{Purpose, ResultOptions, Selector, StoredObjects, User, installed_fields};
+use source::fix::{self, Rewrite};
+use source::{Diagnostic, Document, HelmChart, Inputs, parse_all};
 
 use super::config_flags::ConfigFlags;
 use super::present::Presentation;
 use super::{Exit, block_on, modules, suggest, terminal};
-use crate::cluster::{Cluster, ConnectionOptions};
-use crate::config::{Fields, Policy};
-use crate::engine::Context;
-use crate::fix::{self, Rewrite};
-use crate::groups::is_group;
-use crate::model::facts::Facts;
-use crate::model::object::Object;
-use crate::model::text::printable;
-use crate::report::{Format, ObjectResult, Report};
-use crate::scan::files::FileScan;
-use crate::scan::groups::{Groups, Setting};
-use crate::scan::live::LiveScan;
-use crate::scan::suggestion::Suggestions;
-use crate::scan::{Extras, Purpose, Selector, StoredObjects, installed_fields};
-use crate::source::{Document, HelmChart, Inputs, Remark, parse_all};
 
 /// Check files or live objects, and show what the cluster would do with them
 ///
@@ -119,45 +119,49 @@ impl DryRun {
             Some(objects) => block_on(self.check_live(objects)),
             None if self.from_cluster => block_on(async {
                 let cluster = self.connection.connect().await?;
-                self.check_files(&self.installed_policy(&cluster).await?, Some(&cluster)).await
+                self.check_files(&self.installed_configuration(&cluster).await?, Some(&cluster)).await
             }),
             None => {
-                let policy = Policy::from_fields(&self.config.apply(&Fields::new())?)?;
+                let config = safeguards::configuration(&self.config.apply(&Fields::new())?)?;
                 // Nothing is awaited without a cluster, so this needs no runtime.
-                futures::FutureExt::now_or_never(self.check_files(&policy, None)).unwrap_or(Ok(Exit::Error))
+                futures::FutureExt::now_or_never(self.check_files(&config, None)).unwrap_or(Ok(Exit::Error))
             }
         }
     }
 
-    async fn installed_policy(&self, cluster: &Cluster) -> anyhow::Result<Policy> {
+    async fn installed_configuration(&self, cluster: &Cluster) -> anyhow::Result<Configuration> {
         let mut notes = Vec::new();
         let base = installed_fields(cluster, &mut notes).await?.unwrap_or_default();
         notes
             .iter()
             .filter(|_| !self.presentation.quiet)
             .for_each(|note| terminal::note(&format!("{}: {note}", cluster.context)));
-        Ok(Policy::from_fields(&self.config.apply(&base)?)?)
+        Ok(safeguards::configuration(&self.config.apply(&base)?)?)
     }
 
     async fn check_live(&self, objects: &str) -> anyhow::Result<Exit> {
         let cluster = self.connection.connect().await?;
-        let policy = self.installed_policy(&cluster).await?;
+        let config = self.installed_configuration(&cluster).await?;
         let namespace =
             if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(cluster.default_namespace()) };
         let selector = Selector { namespace, labels: self.selector.as_deref().unwrap_or_default(), objects };
-        let groups = self.groups(&policy, Some(&cluster), None, cluster.default_namespace()).await?;
+        let groups = if self.suggest_pss {
+            Groups::none(group_options(&config, None, &modules::for_command()?))
+        } else {
+            self.groups(&config, Some(&cluster), None, cluster.default_namespace()).await?
+        };
         let scan = LiveScan {
             cluster: &cluster,
-            policy: &policy,
-            groups: Some(&groups).filter(|_| !self.suggest_pss),
+            config: &config,
+            groups: &groups,
             selector,
-            purpose: Purpose::Check,
-            extras: self.extras(),
+            purpose: Purpose::DryRun,
+            options: self.result_options(),
             starts_standing_in: false,
         };
         let counter = terminal::object_bar("Reading the cluster");
         let mut suggestions = Suggestions::default();
-        let mut suggest = |object: &Object, result: &ObjectResult, context: Context| {
+        let mut suggest = |Visit { object, result, context, .. }: Visit| {
             if self.suggest_pss {
                 suggestions.add(object, &result.namespace, format!("{} {}", result.kind, result.name), context);
             }
@@ -168,7 +172,7 @@ impl DryRun {
             suggest::print(
                 &suggestions,
                 &report.errors,
-                policy.spec.pod_security_standards_version,
+                config.spec.pod_security_standards_version,
                 self.presentation.output,
             )
         } else {
@@ -176,7 +180,7 @@ impl DryRun {
         }
     }
 
-    async fn check_files(&self, policy: &Policy, cluster: Option<&Cluster>) -> anyhow::Result<Exit> {
+    async fn check_files(&self, config: &Configuration, cluster: Option<&Cluster>) -> anyhow::Result<Exit> {
         let namespace = self.namespace.as_deref().or(cluster.map(Cluster::default_namespace)).unwrap_or("default");
         let mut inputs = Inputs::read(&self.paths);
         self.kustomize.iter().for_each(|folder| inputs.render_kustomization(folder));
@@ -184,28 +188,28 @@ impl DryRun {
             inputs.render_chart(&HelmChart { chart, values: &self.values, settings: &self.set, namespace });
         }
         if self.suggest_pss {
-            let mut facts = Facts::default();
+            let mut cluster_state = ClusterState::default();
             if let Some(cluster) = cluster {
-                facts.server_minor = cluster.server_minor().await?;
+                cluster_state.server_minor = cluster.server_minor().await?;
             }
             let (suggestions, errors) = Suggestions::for_files(
                 &inputs,
                 namespace,
-                Context { policy, facts: &facts, now: jiff::Timestamp::now() },
+                &Context::new(config, &Snapshot::new(cluster_state), &bumpalo::Bump::new()),
             );
             return suggest::print(
                 &suggestions,
                 &errors,
-                policy.spec.pod_security_standards_version,
+                config.spec.pod_security_standards_version,
                 self.presentation.output,
             );
         }
-        let (mut report, rewrites) = self.judge(&inputs, policy, namespace, cluster, self.fix).await?;
+        let (mut report, rewrites) = self.judge(&inputs, config, namespace, cluster, self.fix).await?;
         if !self.fix {
             return self.present(report);
         }
         let saved = fix::save(&rewrites, &inputs.kustomizations);
-        saved.left_alone.iter().for_each(|remark| terminal::warning(&printable(&remark.to_string())));
+        saved.left_alone.iter().for_each(|diagnostic| terminal::warning(&printable(&diagnostic.to_string())));
         saved
             .files
             .iter()
@@ -215,7 +219,7 @@ impl DryRun {
         // What is left is reported on the lines that it is on now.
         inputs.reread(&saved.files);
         inputs.errors.extend(saved.errors);
-        let (mut report, _) = self.judge(&inputs, policy, namespace, cluster, false).await?;
+        let (mut report, _) = self.judge(&inputs, config, namespace, cluster, false).await?;
         report.results.iter_mut().zip(diffs).for_each(|(result, diff)| result.diff = diff);
         self.present(report)
     }
@@ -223,7 +227,7 @@ impl DryRun {
     /// The cluster's, those of --policies, and those among the files.
     async fn groups(
         &self,
-        policy: &Policy,
+        config: &Configuration,
         cluster: Option<&Cluster>,
         files: Option<&[Document<'_, '_>]>,
         namespace: &str,
@@ -237,16 +241,14 @@ impl DryRun {
             bail!("{error}{}", if has_group { String::new() } else { format!("\n{advice}") });
         }
         ensure!(has_group, "no policy group was found: {advice}");
-        let modules = &modules::for_command()?;
-        let setting =
-            Setting { policy, cluster, modules, has_files: files.is_some(), purpose: Purpose::Check, only: &[] };
-        Ok(Groups::gather(setting, &[&parsed.documents, files.unwrap_or_default()], namespace).await?)
+        let files = GroupFiles { policies: &parsed.documents, checked: files, default_namespace: namespace };
+        Ok(Groups::gather(group_options(config, cluster, &modules::for_command()?), files).await?)
     }
 
     async fn judge<'s>(
         &self,
         inputs: &'s Inputs,
-        policy: &Policy,
+        config: &Configuration,
         namespace: &str,
         cluster: Option<&Cluster>,
         wants_rewrites: bool,
@@ -257,31 +259,42 @@ impl DryRun {
         parsed.errors.extend_from_slice(&inputs.errors);
         parsed.notes.extend_from_slice(&inputs.notes);
         parsed.skipped += inputs.skipped;
-        let groups = &self.groups(policy, cluster, Some(&parsed.documents), namespace).await?;
-        let mut gaps: Vec<Remark> = Vec::new();
-        let (stored, facts) = match cluster {
+        let groups = &self.groups(config, cluster, Some(&parsed.documents), namespace).await?;
+        let mut gaps: Vec<Diagnostic> = Vec::new();
+        let (stored, cluster_state) = match cluster {
             Some(cluster) => {
-                StoredObjects::fetch(cluster, policy, groups, parsed.nodes(), namespace, &mut gaps).await?
+                StoredObjects::fetch(cluster, config, groups, parsed.nodes(), namespace, &mut gaps).await?
             }
-            None => (StoredObjects::default(), Facts::default()),
+            None => (StoredObjects::default(), ClusterState::default()),
         };
         parsed.errors.append(&mut gaps);
-        // Freeing thousands of Services' routes would only delay the report.
-        let mut facts = std::mem::ManuallyDrop::new(facts);
-        let extras = self.extras();
-        let scan = FileScan { policy, default_namespace: namespace, stored: &stored, groups, extras, wants_rewrites };
-        Ok(scan.run(parsed, &mut facts))
+        let user = &match cluster {
+            Some(cluster) => User::of(cluster).await?,
+            None => User::impersonated(&self.connection),
+        };
+        let options = self.result_options();
+        let scan =
+            FileScan { config, default_namespace: namespace, user, stored: &stored, groups, options, wants_rewrites };
+        Ok(scan.run(parsed, cluster_state))
     }
 
-    fn extras(&self) -> Extras {
-        Extras { manifest: self.presentation.output == Format::Manifests, diff: self.diff }
+    fn result_options(&self) -> ResultOptions {
+        ResultOptions { with_manifest: self.presentation.output == Format::Manifests, with_diff: self.diff }
     }
 
     fn present(&self, mut report: Report) -> anyhow::Result<Exit> {
         if report.results.is_empty() && report.errors.is_empty() {
-            report.errors.push(Remark::general("no Kubernetes object was found, so nothing was checked"));
+            report.errors.push(Diagnostic::general("no Kubernetes object was found, so nothing was checked"));
         }
 
-        self.presentation.present(report, true)
+        self.presentation.present(&report, true)
     }
+}
+
+fn group_options<'o>(
+    config: &'o Configuration,
+    cluster: Option<&'o Cluster>,
+    modules: &'o Arc<Modules>,
+) -> GroupOptions<'o> {
+    GroupOptions { config, cluster, modules, purpose: Purpose::DryRun, only: &[] }
 }

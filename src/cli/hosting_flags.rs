@@ -1,8 +1,9 @@
 //! Flags for how the webhook runs.
 
+use cluster::Cluster;
+use install::{Hosting, ImageOptions, ImageSource};
+
 use super::{prompt, terminal};
-use crate::cluster::Cluster;
-use crate::install::{Hosting, ImageOptions, ImageSource};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running the webhook")]

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use registry::{self, Executable};
 
 use super::{Exit, terminal};
-use crate::registry::{self, Executable};
 
 /// Build the webhook's image from a binary, with no Docker, and print its name
 #[derive(clap::Args)]

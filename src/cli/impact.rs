@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::Verdict;
-use crate::model::finding::Action;
-use crate::model::rule::Rule;
-use crate::model::text::{counted, printable};
-use crate::report::{NO_NAMESPACE, plain_table};
-use crate::scan::preview::{Affected, Impact, Preview};
+use admission::Verdict;
+use admission::finding::Action;
+use admission::rule::RuleId;
+use model::text::{counted, printable};
+use report::{NO_NAMESPACE, ReportedRule, plain_table};
+use scan::preview::{Affected, Impact, Preview};
 
 pub fn describe(preview: &Preview, limit: usize) -> String {
     if preview.namespaces.is_empty() {
@@ -37,47 +37,44 @@ pub fn describe(preview: &Preview, limit: usize) -> String {
 }
 
 fn describe_namespace(impact: &Impact, limit: usize) -> Vec<String> {
-    let join = |rules: BTreeSet<Rule>| rules.into_iter().map(|rule| rule.name()).collect::<Vec<&str>>().join(", ");
     let mut lines = Vec::new();
-    for (workload, (pods, rules)) in &impact.stranded {
-        lines.push(format!(
-            "stranded  {workload}: {} could not be replaced ({})",
-            counted(*pods, "running Pod"),
-            join(rules.clone())
-        ));
+    for (workload, stranded) in &impact.stranded {
+        let effect = match stranded.running_pods {
+            0 => "its next Pods would be refused".into(),
+            count => format!("{} could not be replaced", counted(count, "running Pod")),
+        };
+        lines.push(format!("stranded  {workload}: {effect} ({})", names(&stranded.rules)));
     }
-    for Affected { result, is_autoscaled } in impact.objects.iter().take(limit) {
-        let name = format!("{} {}", result.kind, result.name);
-        for action in [Action::Deny, Action::Warn] {
-            let rules = join(
-                result
-                    .findings
-                    .iter()
-                    .filter(|finding| finding.action == action)
-                    .filter_map(|finding| finding.rule.built_in())
-                    .collect(),
-            );
-            lines.extend((!rules.is_empty()).then(|| format!("{:9} {name}: {rules}", action.participle())));
-        }
-        lines.extend(
-            result
-                .is_mutated()
-                .then(|| format!("mutated   {name}: {}", join(result.notices.iter().map(|it| it.rule).collect()))),
-        );
-        lines.extend(
-            result
-                .notices
-                .iter()
-                .filter(|it| it.overwrites)
-                .map(|it| format!("            overwrites a value. {}", it.message)),
-        );
-        lines.extend(
-            is_autoscaled.then(|| "            has an autoscaler, whose target is a share of the request".into()),
-        );
+    for affected in impact.objects.iter().take(limit) {
+        describe_object(affected, &mut lines);
     }
-    lines.extend(
-        (impact.objects.len() > limit)
-            .then(|| format!("... and {} more; --dry-run lists them all", impact.objects.len() - limit)),
-    );
+    if impact.objects.len() > limit {
+        lines.push(format!("... and {} more; --dry-run lists them all", impact.objects.len() - limit));
+    }
     lines
+}
+
+fn describe_object(Affected { result, is_autoscaled }: &Affected, lines: &mut Vec<String>) {
+    let name = format!("{} {}", result.kind, result.name);
+    for action in [Action::Deny, Action::Warn] {
+        let findings = result.findings.iter().filter(|finding| finding.action == action);
+        let rules: BTreeSet<ReportedRule> = findings.map(|finding| finding.rule.clone()).collect();
+        if !rules.is_empty() {
+            lines.push(format!("{:9} {name}: {}", action.past_tense(), names(&rules)));
+        }
+    }
+    if result.is_mutated() {
+        let rules = result.notices.iter().map(|notice| RuleId::BuiltIn(notice.rule).into()).collect();
+        lines.push(format!("mutated   {name}: {}", names(&rules)));
+    }
+    for notice in result.notices.iter().filter(|notice| notice.overwrites) {
+        lines.push(format!("            overwrites a value. {}", notice.message));
+    }
+    if *is_autoscaled {
+        lines.push("            has an autoscaler, whose target is a share of the request".into());
+    }
+}
+
+fn names(rules: &BTreeSet<ReportedRule>) -> String {
+    rules.iter().map(|rule| rule.name()).collect::<Vec<&str>>().join(", ")
 }

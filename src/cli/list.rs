@@ -1,14 +1,14 @@
 //! `list`
 
 use anyhow::Context as _;
+use cluster::{Cluster, Settings, items, text};
+use install::health::Health;
+use report::plain_table;
 use serde_json::Value;
 
 use super::describe::{self, Output};
 use super::target::Target;
 use super::{Exit, terminal};
-use crate::cluster::{Cluster, Settings, items, text};
-use crate::install::health::Health;
-use crate::report::plain_table;
 
 /// List installations, a row for each cluster
 #[derive(clap::Args)]

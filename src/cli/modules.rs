@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-
-use crate::host::Modules;
-use crate::wasm::Limits;
+use kubewarden_host::Modules;
+use wasm::Limits;
 
 /// The webhook's Pods set it to their memory limit.
 const MEMORY_VARIABLE: &str = "SAFEGUARDS_MEMORY_MIB";

@@ -2,10 +2,11 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use model::text::printable;
+use report::{Format, Report, TextOptions};
+use source::Diagnostic;
+
 use super::{Exit, terminal};
-use crate::model::text::printable;
-use crate::report::{Format, Report, TextOptions};
-use crate::source::Remark;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -25,7 +26,7 @@ pub struct Presentation {
 }
 
 impl Presentation {
-    pub fn present(&self, report: Report, lists_findings: bool) -> anyhow::Result<Exit> {
+    pub fn present(&self, report: &Report, lists_findings: bool) -> anyhow::Result<Exit> {
         report.notes.iter().filter(|_| !self.quiet).for_each(|note| terminal::note(&printable(&note.to_string())));
         let options = TextOptions {
             colour: terminal::has_colour(io::stdout()),
@@ -42,15 +43,14 @@ impl Presentation {
             let options = TextOptions { colour: terminal::has_colour(io::stderr()), quiet: true, ..options };
             _ = report.write(Format::Text, options, &mut io::stderr());
         }
-        let (summary, exit) = (report.summary(), print_errors(&report.errors));
-        // The process is about to end, which frees this at once.
-        std::mem::forget(report);
+        let summary = report.summary();
+        let exit = print_errors(&report.errors);
         let is_refused = summary.denied > 0 || (self.strict && summary.warned > 0);
         Ok(if is_refused && exit == Exit::Success { Exit::Denied } else { exit })
     }
 }
 
-pub fn print_errors(errors: &[Remark]) -> Exit {
+pub fn print_errors(errors: &[Diagnostic]) -> Exit {
     errors.iter().for_each(|error| terminal::error(&printable(&error.to_string())));
     if errors.is_empty() { Exit::Success } else { Exit::Error }
 }

@@ -1,16 +1,17 @@
-//! Stands between the user and a change that strands running Pods.
+//! Previews a change of configuration, and stops one under which a workload's Pods would be refused.
+
+use admission::Verdict;
+use admission::config::{Configuration, Fields, Level, Spec, is_glob};
+use cluster::{ApiError, Cluster, Tolerate};
+use model::text::{counted, did_you_mean};
+use report::ReportedRule;
+use scan::namespace_names;
+use scan::preview::{Change, Preview};
 
 use super::config_flags::ConfigFlags;
 use super::hosting_flags::this_command;
 use super::impact::describe;
-use super::{Exit, prompt, terminal};
-use crate::cluster::{ApiError, Cluster, Tolerate};
-use crate::config::{Fields, Policy, is_glob};
-use crate::engine::Verdict;
-use crate::model::rule::Rule;
-use crate::model::text::{counted, did_you_mean};
-use crate::scan::namespace_names;
-use crate::scan::preview::Preview;
+use super::{Exit, modules, prompt, terminal};
 
 /// Per namespace, before a change. `--dry-run` lists them all.
 const LISTED: usize = 10;
@@ -30,90 +31,120 @@ pub struct Proposal<'p> {
     pub cluster: &'p Cluster,
     /// What the flags are applied to.
     pub base: &'p Fields,
-    pub previous: Option<&'p Policy>,
+    pub previous: Option<&'p Configuration>,
     pub may_ask: bool,
 }
 
 impl PreviewFlags {
-    /// `Some` ends the command there. Answers at the prompt are added to `flags`; `chosen` holds earlier ones, as words.
+    /// `Some` ends the command there. Answers at the prompt are added to `flags`. `chosen` holds earlier ones, as words.
     pub async fn review(
         &self,
         proposal: Proposal<'_>,
         flags: &mut ConfigFlags,
         mut chosen: Vec<String>,
     ) -> anyhow::Result<Option<Exit>> {
-        let policy = Policy::from_fields(&flags.apply(proposal.base)?)?;
-        warn_about_names(proposal.cluster, flags, &policy).await?;
-        let mut preview = Preview::default();
-        let is_new = proposal.previous.is_none();
-        let starts_standing_in = is_new && proposal.cluster.has_built_in_admission("kube-public").await? == Some(false);
-        if starts_standing_in {
-            terminal::note(
-                "the API server's Pod Security Admission is off, so the webhook will enforce namespace labels",
-            );
+        let config = safeguards::configuration(&flags.apply(proposal.base)?)?;
+        warn_about_names(proposal.cluster, flags, &config).await?;
+        if !self.dry_run && !needs_preview(proposal.previous, &config) {
+            return Ok(None);
         }
-        if self.dry_run || starts_standing_in || policy.may_be_stricter_than(proposal.previous) {
-            let counter = terminal::object_bar("Judging the cluster's workloads");
-            preview = Preview::of(proposal.cluster, &policy, proposal.previous, starts_standing_in, &|read, found| {
-                terminal::advance(&counter, read, found)
-            })
-            .await?;
-            drop(counter);
-            preview.errors.iter().for_each(|error| terminal::warning(&format!("the preview is incomplete: {error}")));
-            if self.dry_run {
-                terminal::print(&describe(&preview, usize::MAX))?;
-            } else if !preview.namespaces.is_empty() {
-                terminal::say(&describe(&preview, LISTED));
-            }
-        }
+        let mut preview = run_preview(&proposal, &config).await?;
         if self.dry_run {
+            terminal::print(&describe(&preview, usize::MAX))?;
             terminal::say("This was a dry run. Nothing was changed.");
             return Ok(Some(if preview.errors.is_empty() { Exit::Success } else { Exit::Error }));
         }
-        if proposal.may_ask && !flags.names_exclusions() {
-            let excluded = offer_exclusions(&mut preview)?;
-            chosen.extend(
-                (!excluded.is_empty())
-                    .then(|| if proposal.previous.is_some() { "--add-excluded-ns" } else { "--excluded-ns" }.into()),
-            );
-            chosen.extend(excluded.clone());
-            flags.add_excluded_ns = excluded;
+
+        if preview.has_new_impact {
+            terminal::say(&describe(&preview, LISTED));
+            if proposal.may_ask && !flags.names_exclusions() {
+                flags.add_excluded_ns = offer_exclusions(&mut preview)?;
+                if !flags.add_excluded_ns.is_empty() {
+                    chosen.push(if proposal.previous.is_some() { "--add-excluded-ns" } else { "--excluded-ns" }.into());
+                    chosen.extend(flags.add_excluded_ns.clone());
+                }
+            }
         }
         if !chosen.is_empty() {
-            terminal::say(&format!(
-                "The same without questions:\n  {}",
-                this_command(&chosen.iter().map(String::as_str).collect::<Vec<&str>>())
-            ));
+            let words: Vec<&str> = chosen.iter().map(String::as_str).collect();
+            terminal::say(&format!("The same without questions:\n  {}", this_command(&words)));
         }
-        let risk = match preview.stranded_pods() {
-            _ if self.allow_disruption => return Ok(None),
-            0 if preview.errors.is_empty() => return Ok(None),
-            0 => "some workloads could not be checked".to_owned(),
-            count => format!("{} could not be replaced", counted(count, "running Pod")),
-        };
-        if proposal.may_ask && prompt::confirm(&format!("Under this configuration, {risk}. Go ahead?"))? {
+
+        let Some(risk) = risk(&preview) else { return Ok(None) };
+        if self.allow_disruption
+            || (proposal.may_ask && prompt::confirm(&format!("Under this configuration, {risk}. Go ahead?"))?)
+        {
             return Ok(None);
         }
-        let stranded =
-            preview.namespaces.iter().filter(|(_, impact)| impact.stranded_pods() > 0).map(|(name, _)| name.as_str());
-        let namespaces =
-            Some(stranded.collect::<Vec<&str>>().join(" ")).filter(|names| !names.is_empty()).unwrap_or("NAME".into());
-        let mut all_stranded = preview.namespaces.values().flat_map(|impact| impact.stranded.values());
-        let ways_out = match all_stranded.any(|(_, rules)| rules.contains(&Rule::Admission)) {
-            true => format!("Fix the workloads, exempt or relabel {namespaces}, or add:"),
-            false => format!(
-                "Fix or exempt the workloads, or add one of:\n  --add-excluded-ns {namespaces}\n  --warn-ns {namespaces}"
-            ),
-        };
-        terminal::error(&format!(
-            "under this configuration, {risk}. Nothing was changed.\n{ways_out}\n  --allow-disruption"
-        ));
+        terminal::error(&format!("under this configuration, {risk}. Nothing was changed.\n{}", advice(&preview)));
         Ok(Some(Exit::Denied))
     }
 }
 
-async fn warn_about_names(cluster: &Cluster, flags: &ConfigFlags, policy: &Policy) -> anyhow::Result<()> {
-    for name in flags.removed_namespaces().iter().filter(|name| !is_glob(name) && policy.excludes(name)) {
+/// The two ways out of an outage, `--suspend` and `--level Warn` alone, must not depend on listing a whole cluster.
+pub fn needs_preview(old: Option<&Configuration>, new: &Configuration) -> bool {
+    let is_unchanged_or_warn =
+        |old: &Configuration| new.spec == old.spec || new.spec == Spec { level: Some(Level::Warn), ..old.spec.clone() };
+    !new.spec.suspended && !old.is_some_and(is_unchanged_or_warn)
+}
+
+async fn run_preview(proposal: &Proposal<'_>, new: &Configuration) -> anyhow::Result<Preview> {
+    let Proposal { cluster, previous: old, .. } = *proposal;
+    let starts_standing_in = old.is_none() && cluster.has_built_in_admission("kube-public").await? == Some(false);
+    if starts_standing_in {
+        terminal::note("the API server's Pod Security Admission is off, so the webhook will enforce namespace labels");
+    }
+    let change = Change { cluster, modules: &modules::for_command()?, old, new, starts_standing_in };
+    let bar = terminal::object_bar("Judging the cluster's workloads");
+    let preview = change.preview(&|read, found| terminal::advance(&bar, read, found)).await?;
+    drop(bar);
+    for error in &preview.errors {
+        terminal::warning(&format!("the preview is incomplete: {error}"));
+    }
+    Ok(preview)
+}
+
+/// Why the change should not go ahead. It completes "Under this configuration,".
+fn risk(preview: &Preview) -> Option<String> {
+    let running_pods: usize = preview.stranded().map(|workload| workload.running_pods).sum();
+    let idle_workloads = preview.stranded().filter(|workload| workload.running_pods == 0).count();
+    let mut risks = Vec::new();
+    if running_pods > 0 {
+        risks.push(format!("{} could not be replaced", counted(running_pods, "running Pod")));
+    }
+    if idle_workloads > 0 {
+        risks.push(format!("{} could not start Pods", counted(idle_workloads, "idle workload")));
+    }
+    if risks.is_empty() && preview.may_miss_stranded {
+        risks.push("some workloads could not be checked".into());
+    }
+    (!risks.is_empty()).then(|| risks.join(" and "))
+}
+
+fn advice(preview: &Preview) -> String {
+    let stranded = preview.namespaces.iter().filter(|(_, impact)| !impact.stranded.is_empty());
+    let names: Vec<&str> = stranded.map(|(name, _)| name.as_str()).collect();
+    let namespaces = if names.is_empty() { "NAME".into() } else { names.join(" ") };
+    let rules: Vec<&ReportedRule> = preview.stranded().flat_map(|workload| &workload.rules).collect();
+    let ways_out = if rules.iter().any(|rule| rule.is(&pod_security::plugin::RULE)) {
+        format!("Fix the workloads, exempt or relabel {namespaces}, or add:")
+    } else if !rules.iter().all(|rule| follows_exclusions(rule)) {
+        "Fix the workloads, change the policy groups that refuse them, or add:".into()
+    } else {
+        format!(
+            "Fix or exempt the workloads, or add one of:\n  --add-excluded-ns {namespaces}\n  --warn-ns {namespaces}"
+        )
+    };
+    format!("{ways_out}\n  --allow-disruption")
+}
+
+/// Pod Security Admission and policy groups take no notice of the excluded namespaces.
+fn follows_exclusions(rule: &ReportedRule) -> bool {
+    rule.built_in().is_some_and(|rule| safeguards::all_rules().contains(&rule))
+}
+
+async fn warn_about_names(cluster: &Cluster, flags: &ConfigFlags, config: &Configuration) -> anyhow::Result<()> {
+    for name in flags.removed_namespaces().iter().filter(|name| !is_glob(name) && config.excludes(name)) {
         terminal::warning(&format!("{name} stays excluded, because a glob matches it"));
     }
     let named = flags.named_namespaces();
@@ -150,9 +181,8 @@ fn offer_exclusions(preview: &mut Preview) -> anyhow::Result<Vec<String>> {
         prompt::choose_many("Namespaces to exclude (Space selects, Enter goes on)", &items)?
     };
     let excluded: Vec<String> = indexes.into_iter().map(|index| names[index].clone()).collect();
-    // Pod Security Admission takes no notice of an exclusion.
     for (_, impact) in preview.namespaces.iter_mut().filter(|(name, _)| excluded.contains(name)) {
-        impact.stranded.retain(|_, (_, rules)| rules.contains(&Rule::Admission));
+        impact.stranded.retain(|_, workload| !workload.rules.iter().all(follows_exclusions));
     }
     Ok(excluded)
 }

@@ -1,8 +1,7 @@
 //! Questions. Callers ask only on a terminal; without one, nothing ever waits for input.
 
+use admission::config::Level;
 use dialoguer::{Confirm, Input, MultiSelect, Select};
-
-use crate::config::Level;
 
 /// Ctrl-C, or Esc at a prompt.
 #[derive(Debug)]

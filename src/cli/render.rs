@@ -1,12 +1,13 @@
 //! `render`
 
+use admission::config::Fields;
+use cluster::Settings;
+use install::{Hosting, ImageOptions, installation, version_in_tag};
+use model::yaml;
+
 use super::config_flags::ConfigFlags;
 use super::hosting_flags::HostingFlags;
 use super::{Exit, terminal};
-use crate::cluster::Settings;
-use crate::config::{Fields, Policy};
-use crate::install::{Hosting, ImageOptions, installation, version_in_tag};
-use crate::source::yaml;
 
 /// Print the installation as YAML, for GitOps. Contacts no cluster
 ///
@@ -43,10 +44,10 @@ impl Render {
         let mut objects: Vec<serde_json::Value> = manifests.into_iter().map(|manifest| manifest.object).collect();
         if !self.crds {
             let fields = self.config.load()?.apply(&Fields::from_iter([("level".into(), "Warn".into())]))?;
-            Policy::from_fields(&fields)?;
+            safeguards::configuration(&fields)?;
             objects.push(Settings::manifest(&fields));
         }
-        terminal::print(&objects.iter().map(yaml::to_string).collect::<anyhow::Result<Vec<String>>>()?.join("---\n"))?;
+        terminal::print(&objects.iter().map(yaml::to_string).collect::<Result<Vec<String>, _>>()?.join("---\n"))?;
         Ok(Exit::Success)
     }
 }

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use admission::config::Fields;
 use anyhow::Context;
+use cluster::{ConnectionOptions, certificate};
+use server::controller;
+use server::webhook::groups::traces;
+use server::webhook::{self, Listeners, State, log};
+use source::read_policies;
 use tokio::net::TcpListener;
 
 use super::config_flags::ConfigFlags;
 use super::{Exit, modules};
-use crate::cluster::ConnectionOptions;
-use crate::config::{Fields, Policy};
-use crate::controller::{self, certificate};
-use crate::source::read_policies;
-use crate::webhook::groups::traces;
-use crate::webhook::{self, Listeners, State, log};
 
 /// How long a terminating Pod goes on serving.
 const LINGER: Duration = Duration::from_secs(5);
@@ -62,7 +62,7 @@ pub struct Serve {
 
 impl Serve {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        crate::cluster::install_crypto();
+        cluster::install_crypto();
         log::start(self.log_level);
         traces::start().context("cannot export traces as the OTEL_ variables say")?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
@@ -83,16 +83,16 @@ impl Serve {
             Some((certificate, key)) => {
                 let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
                 state.certificate.store(Some(certificate::load(&read(certificate)?, &read(key)?)?));
-                let policy = Policy::from_fields(&self.config.clone().load()?.apply(&Fields::new())?)?;
+                let config = safeguards::configuration(&self.config.clone().load()?.apply(&Fields::new())?)?;
                 if let Some(path) = &self.policies {
-                    let groups = read_policies(path, &policy)?;
+                    let groups = read_policies(path, &config)?;
                     let reads_objects = groups.iter().flat_map(|group| &group.members).any(|it| !it.grants.is_empty());
                     let advice = "a policy has contextAwareResources, which takes a cluster to read from";
                     let cluster =
                         if reads_objects { Some(self.connection.connect().await.context(advice)?) } else { None };
-                    controller::load_once(groups, &policy, cluster, &state, modules::limits()?).await?;
+                    controller::load_once(groups, &config, cluster, &state, modules::limits()?).await?;
                 }
-                state.load(Some(policy), 0);
+                state.load(Some(config), 0);
                 _ = state.ready.set(());
                 None
             }
@@ -105,7 +105,7 @@ impl Serve {
             None => None,
         };
         let listeners = Listeners { webhook: listen(&self.listen).await?, metrics };
-        tracing::info!(address = %listeners.webhook.local_addr()?, version = crate::VERSION, "listening");
+        tracing::info!(address = %listeners.webhook.local_addr()?, version = model::VERSION, "listening");
         let Some(cluster) = cluster else { return webhook::serve(state, listeners, Duration::ZERO).await };
         let lifetime = Duration::from_secs(self.certificate_lifetime.into());
         tokio::select! {

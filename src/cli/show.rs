@@ -1,10 +1,11 @@
 //! `show`
 
+use cluster::Settings;
+use install::health::Health;
+
 use super::Exit;
 use super::describe::{self, Output};
 use super::target::Target;
-use crate::cluster::Settings;
-use crate::install::health::Health;
 
 /// Show the configuration and check the webhook's health
 ///

@@ -1,20 +1,20 @@
 //! The output of `dry-run --suggest-pss`.
 
+use admission::config::{PssLevel, PssVersion};
+use model::namespace::LABEL_PREFIX;
+use model::text::printable;
+use report::Format;
+use scan::suggestion::{Suggestion, Suggestions};
 use serde_json::{Value, json};
+use source::Diagnostic;
 
 use super::Exit;
 use super::describe::Output;
 use super::present::print_errors;
-use crate::config::{PssLevel, PssVersion};
-use crate::model::namespace::LABEL_PREFIX;
-use crate::model::text::printable;
-use crate::report::Format;
-use crate::scan::suggestion::{Suggestion, Suggestions};
-use crate::source::Remark;
 
 pub fn print(
     suggestions: &Suggestions,
-    errors: &[Remark],
+    errors: &[Diagnostic],
     version: PssVersion,
     format: Format,
 ) -> anyhow::Result<Exit> {

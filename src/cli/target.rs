@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use cluster::{Cluster, ConnectionOptions};
+
 use super::terminal;
-use crate::cluster::{Cluster, ConnectionOptions};
 
 #[derive(clap::Args)]
 pub struct Target {

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use console::{Style, Term};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::install::Progress;
-use crate::model::text::printable;
+use install::Progress;
+use model::text::printable;
 
 /// Stdout on which a closed pipe is no error, so that `| head` leaves the exit code to the verdict.
 struct Stdout;
@@ -27,9 +26,6 @@ fn forgive_closed_pipe(error: io::Error) -> io::Result<()> {
 }
 
 pub fn stdout() -> impl Write {
-    // A pipe's usual 64 KiB make a large report wait for its reader hundreds of times.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), 1 << 20);
     BufWriter::with_capacity(64 << 10, Stdout)
 }
 

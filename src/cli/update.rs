@@ -1,18 +1,18 @@
 //! `update`
 
+use admission::config::{Configuration, Fields, Level};
 use anyhow::{Context, ensure};
+use cluster::{Cluster, Settings};
+use install::health::Provisioning;
+use install::{Hosting, ImageOptions, ImageSource, Installer, is_newer, preflight, version_in_tag};
 
 use super::Exit;
 use super::config_flags::ConfigFlags;
 use super::describe::{self, Output};
 use super::hosting_flags::{HostingFlags, image_source};
-use super::preview::{PreviewFlags, Proposal};
+use super::preview::{PreviewFlags, Proposal, needs_preview};
 use super::target::{Pace, Target};
 use super::terminal::{self, Steps};
-use crate::cluster::{Cluster, Settings};
-use crate::config::{Fields, Level, Policy};
-use crate::install::health::Provisioning;
-use crate::install::{Hosting, ImageOptions, ImageSource, Installer, is_newer, preflight, version_in_tag};
 
 /// Change what is named, keep the rest, and return once the change is in force
 #[derive(clap::Args)]
@@ -77,12 +77,9 @@ impl Update {
             }
             let edit = |stored: &Settings| {
                 let fields = self.edit(stored, &flags)?;
-                let is_stricter = |policy: Policy| policy.may_be_stricter_than(stored.policy_in_force().as_ref());
-                ensure!(
-                    stored.generation() == previewed.generation()
-                        || !Policy::from_fields(&fields).is_ok_and(is_stricter),
-                    Overtaken
-                );
+                let needs_preview = |new: Configuration| needs_preview(stored.configuration_in_force().as_ref(), &new);
+                let is_overtaken = stored.generation() != previewed.generation();
+                ensure!(!(is_overtaken && safeguards::configuration(&fields).is_ok_and(needs_preview)), Overtaken);
                 Ok(fields)
             };
             let updated = Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.pace.timeout() }
@@ -116,18 +113,18 @@ impl Update {
             stored.operation().is_none() || self.is_way_out(),
             "an earlier `create` or `delete` did not finish. Run either of them again"
         );
-        if Policy::from_fields(&self.edit(stored, flags)?).is_err() {
+        if safeguards::configuration(&self.edit(stored, flags)?).is_err() {
             ensure!(!self.preview.dry_run, "the stored configuration is invalid, so there is nothing to preview");
             return Ok(None);
         }
-        let (base, previous) = (stored.fields(), stored.policy_in_force());
+        let (base, previous) = (stored.fields(), stored.configuration_in_force());
         let proposal = Proposal { cluster, base: &base, previous: previous.as_ref(), may_ask: self.pace.may_ask() };
         self.preview.review(proposal, flags, Vec::new()).await
     }
 
     fn edit(&self, stored: &Settings, flags: &ConfigFlags) -> anyhow::Result<Fields> {
         let fields = flags.apply(&stored.fields())?;
-        match Policy::from_fields(&fields).err() {
+        match safeguards::configuration(&fields).err() {
             None => Ok(fields),
             Some(error) if stored.error().as_ref() != Some(&error) => Err(error.into()),
             // The ways out of an outage must not wait for somebody else's mistake to be corrected.
@@ -142,7 +139,7 @@ impl Update {
         preflight::for_install(cluster).await?;
         let previous = cluster.get(&Hosting::deployment()).await?.as_ref().map(Hosting::of);
         let mut hosting = self.hosting.apply(previous.clone().unwrap_or_default());
-        let wanted = self.image.image.as_deref().map_or(crate::VERSION, version_in_tag);
+        let wanted = self.image.image.as_deref().map_or(model::VERSION, version_in_tag);
         ensure!(
             self.force || previous.is_none() || !is_newer(&hosting.version, wanted),
             "the webhook is {}, and this would give it the older {wanted}. Pass --force to downgrade",

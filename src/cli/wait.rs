@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use cluster::{ApiError, Cluster, Settings};
+use install::health::{Health, Provisioning};
+use install::leftovers;
+
 use super::Exit;
 use super::target::Target;
-use crate::cluster::{ApiError, Cluster, Settings};
-use crate::install::health::{Health, Provisioning};
-use crate::install::leftovers;
 
 /// Wait for a change that was started with --no-wait, or by kubectl
 #[derive(clap::Args)]

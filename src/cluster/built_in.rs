@@ -1,8 +1,9 @@
 //! Whether the API server runs its own Pod Security Admission.
 
+use model::kind::Kind;
+use model::namespace::LABEL_PREFIX;
+
 use super::{ApiError, Cluster, ResourceType};
-use crate::model::kind::Kind;
-use crate::model::namespace::LABEL_PREFIX;
 
 impl Cluster {
     /// A dry run of an invalid label on `namespace`, which the plugin refuses. Any other refusal says nothing.

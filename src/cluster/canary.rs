@@ -23,7 +23,7 @@ pub enum Canary {
 }
 
 pub fn answer(phase: &str, generation: i64) -> String {
-    format!("{PREFIX} {phase} {generation} {}", crate::VERSION)
+    format!("{PREFIX} {phase} {generation} {}", model::VERSION)
 }
 
 pub async fn ask(cluster: &Cluster) -> Result<Canary, ApiError> {

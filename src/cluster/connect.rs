@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use model::text::{did_you_mean, parse_duration};
 
 use super::{Cluster, Manners};
-use crate::model::text::{did_you_mean, parse_duration};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 

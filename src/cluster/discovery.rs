@@ -1,37 +1,8 @@
 //! Which resource types a cluster serves, and what can be assumed of one without a cluster.
 
-use super::{Address, ApiError, Cluster, ResourceType, Tolerate, items, text};
+use model::api_type::ApiType;
 
-/// Kubernetes' own kinds that have no namespace, apart from those whose name starts with `Cluster`.
-const CLUSTER_SCOPED: [&str; 27] = [
-    "APIService",
-    "CSIDriver",
-    "CSINode",
-    "CertificateSigningRequest",
-    "CustomResourceDefinition",
-    "DeploymentSafeguards",
-    "DeviceClass",
-    "FlowSchema",
-    "GatewayClass",
-    "IPAddress",
-    "IngressClass",
-    "MutatingAdmissionPolicy",
-    "MutatingAdmissionPolicyBinding",
-    "MutatingWebhookConfiguration",
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PriorityClass",
-    "PriorityLevelConfiguration",
-    "ResourceSlice",
-    "RuntimeClass",
-    "ServiceCIDR",
-    "StorageClass",
-    "ValidatingAdmissionPolicy",
-    "ValidatingAdmissionPolicyBinding",
-    "ValidatingWebhookConfiguration",
-    "VolumeAttributesClass",
-];
+use super::{Address, ApiError, Cluster, ResourceType, Tolerate, items, text};
 
 #[derive(Clone, Debug)]
 pub struct Served {
@@ -48,20 +19,13 @@ impl Served {
 
     /// For a kind that neither a cluster nor a CRD describes.
     pub fn guess(api_version: &str, kind: &str) -> Self {
-        let is_cluster_scoped = CLUSTER_SCOPED.contains(&kind) || (kind.starts_with("Cluster") && kind != "Cluster");
-        let (api_version, plural) = (api_version.to_owned().into(), guess_plural(kind).into());
-        let resource = ResourceType { api_version, kind: kind.to_owned().into(), plural };
-        Self { resource, is_namespaced: !is_cluster_scoped, can_be_listed: true }
-    }
-}
-
-pub fn guess_plural(kind: &str) -> String {
-    let singular = kind.to_ascii_lowercase();
-    match singular.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o'])) {
-        Some(stem) => format!("{stem}ies"),
-        None if singular == "endpoints" => singular,
-        None if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => singular + "es",
-        None => singular + "s",
+        let ApiType { resource: plural, is_namespaced } = ApiType::guess(kind);
+        let resource = ResourceType {
+            api_version: api_version.to_owned().into(),
+            kind: kind.to_owned().into(),
+            plural: plural.into(),
+        };
+        Self { resource, is_namespaced, can_be_listed: true }
     }
 }
 

@@ -1,11 +1,11 @@
 //! Policy groups, as the cluster stores them.
 
+use kubewarden::API_GROUP;
+use model::text::qualified;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Address, ApiError, Cluster, GroupStatus, Reason, ResourceType, Selection, Tolerate, is_ours, text, types};
-use crate::groups::API_GROUP;
-use crate::model::text::qualified;
 
 /// Whose the two CRDs are, and so whose job the groups are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

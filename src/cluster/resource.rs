@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use model::kind::{BUILT_IN, BuiltIn, Kind, group_of};
+use model::text::qualified;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
-use crate::model::kind::{BUILT_IN, BuiltIn, Kind, group_of};
-use crate::model::text::qualified;
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -24,8 +23,9 @@ pub struct ResourceType {
 pub mod types {
     use std::borrow::Cow::Borrowed;
 
+    use admission::config;
+
     use super::ResourceType;
-    use crate::{config, groups};
 
     pub const fn named(api_version: &'static str, kind: &'static str, plural: &'static str) -> ResourceType {
         ResourceType { api_version: Borrowed(api_version), kind: Borrowed(kind), plural: Borrowed(plural) }
@@ -38,9 +38,10 @@ pub mod types {
         named(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
     pub const VALIDATING: ResourceType =
         named(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
-    pub const CLUSTER_GROUP: ResourceType = named(groups::API_VERSION, groups::CLUSTER_KIND, groups::CLUSTER_RESOURCE);
+    pub const CLUSTER_GROUP: ResourceType =
+        named(kubewarden::API_VERSION, kubewarden::CLUSTER_KIND, kubewarden::CLUSTER_RESOURCE);
     pub const NAMESPACED_GROUP: ResourceType =
-        named(groups::API_VERSION, groups::NAMESPACED_KIND, groups::NAMESPACED_RESOURCE);
+        named(kubewarden::API_VERSION, kubewarden::NAMESPACED_KIND, kubewarden::NAMESPACED_RESOURCE);
     pub const GROUPS: [ResourceType; 2] = [CLUSTER_GROUP, NAMESPACED_GROUP];
     pub const DEFINITION: ResourceType =
         named("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");

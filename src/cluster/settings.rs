@@ -1,9 +1,9 @@
 //! The configuration resource, as the cluster stores it.
 
+use admission::config::{self, ConfigError, Configuration, Fields};
 use serde_json::{Value, json};
 
 use super::{Address, ApiError, AuditStatus, Cluster, GroupDefinitions, text, types};
-use crate::config::{self, ConfigError, Fields, Policy};
 
 /// Marks a `create` or a `delete` that has not finished, so that running either again takes over.
 pub const OPERATION: &str = "kubectl-safeguards.dev/operation";
@@ -83,12 +83,12 @@ impl Settings {
     }
 
     pub fn admission_caveats(&self) -> Vec<String> {
-        let settings = self.policy_in_force().and_then(|policy| policy.spec.pod_security_admission);
+        let settings = self.configuration_in_force().and_then(|config| config.spec.pod_security_admission);
         settings.map(|settings| settings.caveats(self.is_built_in_admission_on())).unwrap_or_default()
     }
 
     pub fn error(&self) -> Option<ConfigError> {
-        Policy::from_fields(&self.fields()).err()
+        safeguards::configuration(&self.fields()).err()
     }
 
     /// The spec or, while that is invalid, the last valid one.
@@ -96,8 +96,10 @@ impl Settings {
         if self.error().is_none() { Some(self.fields()) } else { self.last_valid_fields() }
     }
 
-    pub fn policy_in_force(&self) -> Option<Policy> {
-        Policy::from_fields(&self.fields()).ok().or_else(|| Policy::from_fields(&self.last_valid_fields()?).ok())
+    pub fn configuration_in_force(&self) -> Option<Configuration> {
+        safeguards::configuration(&self.fields())
+            .ok()
+            .or_else(|| safeguards::configuration(&self.last_valid_fields()?).ok())
     }
 
     /// The two ways out of an outage work even from a spec that is invalid.

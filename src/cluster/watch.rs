@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use kube::api::{Api, ApiResource, DynamicObject};
 use kube::runtime::watcher::{self, Event};
+use model::kind::group_and_version;
 
 use super::{Address, Cluster};
-use crate::model::kind::group_and_version;
 
 /// AKS's load balancer silently drops a connection that is idle for 240 s.
 const WATCH_SECONDS: u32 = 200;

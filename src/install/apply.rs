@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use admission::config::{FailurePolicy, Fields, Spec};
 use anyhow::{Context, ensure};
+use cluster::{ApiError, GroupDefinitions, OPERATION, Operation, Settings, Tolerate, is_ours, past_conflicts};
 use serde_json::{Value, json};
 
 use super::rollout::condition;
 use super::{Hosting, Installer, Manifest, POLL, installation};
-use crate::cluster::{ApiError, GroupDefinitions, OPERATION, Operation, Settings, Tolerate, is_ours, past_conflicts};
-use crate::config::{FailurePolicy, Fields, Spec};
 
 const MAX_SETTLING: Duration = Duration::from_secs(120);
 

@@ -1,10 +1,10 @@
 //! The policy groups, as `show` lists them.
 
+use cluster::{ApiError, Cluster, GroupDefinitions, GroupStatus, Reason, Settings, StoredGroup, Tolerate, text};
+use model::text::counted;
 use serde::Serialize;
 
 use super::check::{Check, Condition, ailing, fine, unknown};
-use crate::cluster::{ApiError, Cluster, GroupDefinitions, GroupStatus, Reason, Settings, StoredGroup, Tolerate, text};
-use crate::model::text::counted;
 
 const CHECK: &str = "policy groups";
 

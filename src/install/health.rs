@@ -1,5 +1,8 @@
 //! Whether an installation works, and the cure for each way in which it does not.
 
+use cluster::canary::{self, Canary};
+use cluster::registration::{self, Phase};
+use cluster::{ApiError, Cluster, Operation, Settings, Tolerate, certificate};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
@@ -8,12 +11,8 @@ use super::Hosting;
 use super::check::{Check, Condition, ailing, fine, unknown};
 use super::group_health::{self, GroupState};
 use super::in_force::UNREACHABLE_CURE;
-use super::obstacles::diagnose;
 use super::rollout::Replicas;
-use crate::cluster::canary::{self, Canary};
-use crate::cluster::registration::{self, Phase};
-use crate::cluster::{ApiError, Cluster, Operation, Settings, Tolerate};
-use crate::controller::certificate;
+use super::rollout_failures::diagnose;
 
 /// The server renews with a third of a year left, so less than this means that renewal is failing.
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(24 * 14);
@@ -93,7 +92,7 @@ impl Health {
 
 fn configuration(settings: &Settings) -> Check {
     let Some(error) = settings.error() else { return fine("configuration", "valid") };
-    let fallback = if settings.policy_in_force().is_some() { "the last valid one is" } else { "nothing is" };
+    let fallback = if settings.configuration_in_force().is_some() { "the last valid one is" } else { "nothing is" };
     let cure = format!("Correct it with `kubectl edit deploymentsafeguards default`; until then {fallback} in force");
     ailing("configuration", Condition::Fault, error.to_string(), cure)
 }
@@ -177,21 +176,21 @@ fn expiry(registration: &Value) -> Check {
 fn version(answer: &Canary, deployment: Option<&Value>) -> Option<Check> {
     let running =
         if let Canary::Answered { version, .. } = answer { version.clone() } else { Hosting::of(deployment?).version };
-    let cure = match super::is_newer(&running, crate::VERSION) {
-        _ if running == crate::VERSION => return Some(fine("version", running)),
+    let cure = match super::is_newer(&running, model::VERSION) {
+        _ if running == model::VERSION => return Some(fine("version", running)),
         true => "Upgrade this plugin, so that dry-run agrees with the cluster",
         false => "Run `kubectl safeguards update --upgrade`",
     };
     Some(ailing(
         "version",
         Condition::Warning,
-        format!("the webhook is {running} and this plugin is {}", crate::VERSION),
+        format!("the webhook is {running} and this plugin is {}", model::VERSION),
         cure,
     ))
 }
 
 fn audit(settings: &Settings) -> Option<Check> {
-    let (audit, interval) = (settings.audit()?, settings.policy_in_force()?.audit_interval?);
+    let (audit, interval) = (settings.audit()?, settings.configuration_in_force()?.audit_interval?);
     let Some(time) = audit.time else {
         return Some(ailing("audit", Condition::Warning, "no pass has finished", audit.errors.first()?));
     };
@@ -208,10 +207,10 @@ fn audit(settings: &Settings) -> Option<Check> {
 }
 
 fn expired_exemptions(settings: &Settings) -> Vec<Check> {
-    let exemptions = settings.policy_in_force().map(|policy| policy.spec.exemptions).unwrap_or_default();
+    let exemptions = settings.configuration_in_force().map(|config| config.spec.exemptions).unwrap_or_default();
     let expired = exemptions.into_iter().filter(|exemption| exemption.has_expired(Timestamp::now()));
-    let check = |exemption: crate::config::Exemption| {
-        let rules: Vec<&str> = exemption.rules.iter().map(|rule| rule.name()).collect();
+    let check = |exemption: admission::config::Exemption| {
+        let rules: Vec<&str> = exemption.rules.iter().map(|rule| rule.as_str()).collect();
         let (namespace, end) =
             (exemption.namespace.unwrap_or_else(|| "the cluster".into()), exemption.expires.map(String::from));
         let detail = format!(

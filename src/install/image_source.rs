@@ -5,13 +5,13 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use bumpalo::Bump;
+use cluster::{ApiError, Cluster, ResourceType, Selection, Tolerate, text, types};
+use model::image::ImageRef;
+use model::kind::Kind;
+use model::yaml;
+use registry::{self, Executable, Image};
 
 use super::{Hosting, Installer};
-use crate::cluster::{ApiError, Cluster, ResourceType, Selection, Tolerate, text, types};
-use crate::model::image::ImageRef;
-use crate::model::kind::Kind;
-use crate::registry::{self, Executable, Image};
-use crate::source::yaml;
 
 /// Set by a release build. A build from source has none, and never defaults to an image that nobody published.
 const RELEASED_IMAGE: Option<&str> = option_env!("KUBECTL_SAFEGUARDS_IMAGE");
@@ -108,7 +108,7 @@ impl Installer<'_> {
         options: &ImageOptions,
         hosting: &mut Hosting,
     ) -> anyhow::Result<()> {
-        hosting.version = crate::VERSION.into();
+        hosting.version = model::VERSION.into();
         if let ImageSource::Ready(image) = source {
             (hosting.image, hosting.architecture) = (image.clone(), None);
             hosting.version = super::version_in_tag(image).into();

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use admission::config::Level;
 use anyhow::bail;
+use cluster::canary::{self, Canary};
+use cluster::registration::{self, Writer};
+use cluster::{ApiError, Settings, Tolerate};
 
 use super::rollout::Replicas;
 use super::{Hosting, Installer, POLL};
-use crate::cluster::canary::{self, Canary};
-use crate::cluster::registration::{self, Writer};
-use crate::cluster::{ApiError, Settings, Tolerate};
-use crate::config::Level;
 
 /// A cluster can have several API servers, and each loads a registration in its own time.
 const ANSWERS_IN_A_ROW: u32 = 3;
@@ -35,10 +35,11 @@ impl Installer<'_> {
         let is_down = deployment.is_some_and(|deployment| deployment.is_none_or(|it| Replicas::of(&it).ready == 0));
         let is_open = (may_be_way_out || settings.is_suspended())
             && reconciled
-            && (settings.is_suspended() || settings.policy_in_force().is_some_and(|it| it.spec.level() == Level::Warn));
-        let patience = timeout.min(if is_open { MAX_SILENCE_AT_WARN } else { MAX_SILENCE });
+            && (settings.is_suspended()
+                || settings.configuration_in_force().is_some_and(|it| it.spec.level() == Level::Warn));
+        let time_budget = timeout.min(if is_open { MAX_SILENCE_AT_WARN } else { MAX_SILENCE });
         let (started, mut in_a_row) = (Instant::now(), 0);
-        while !is_down && started.elapsed() < patience {
+        while !is_down && started.elapsed() < time_budget {
             in_a_row = if self.is_in_force(settings).await? { in_a_row + 1 } else { 0 };
             if in_a_row == ANSWERS_IN_A_ROW {
                 return Ok(());

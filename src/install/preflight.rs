@@ -1,12 +1,12 @@
 //! Checks that come before any change, so that a refusal leaves nothing half done.
 
+use admission::config::NAMESPACE;
 use anyhow::ensure;
+use cluster::{Address, ApiError, Cluster, ResourceType, Settings, Tolerate, registration};
 use futures::future::try_join_all;
+use model::kind::Kind;
 
 use super::{Hosting, installation};
-use crate::cluster::{Address, ApiError, Cluster, ResourceType, Settings, Tolerate, registration};
-use crate::config::NAMESPACE;
-use crate::model::kind::Kind;
 
 /// The first with `matchConditions` on by default.
 const OLDEST_MINOR: u32 = 28;

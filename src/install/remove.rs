@@ -2,18 +2,18 @@
 
 use std::time::{Duration, Instant};
 
+use admission::config::NAMESPACE;
+use cluster::{
+    ApiError, Cluster, GroupDefinitions, GroupStatus, MANAGED_BY, OPERATION, Operation, PolicyReports, Reason,
+    ResourceType, Selection, Settings, StoredGroup, TLS_SECRET, Tolerate, audit_lease, is_ours, registration, text,
+    types,
+};
+use model::kind::{BUILT_IN, Kind};
 use serde_json::{Value, json};
 
 use super::preflight::pods;
 use super::rollout::POD_LABELS;
 use super::{Hosting, Installer, Manifest, POLL, installation};
-use crate::cluster::{
-    ApiError, Cluster, GroupDefinitions, GroupStatus, MANAGED_BY, OPERATION, Operation, PolicyReports, Reason,
-    ResourceType, Selection, Settings, StoredGroup, TLS_SECRET, Tolerate, audit_lease, is_ours, registration, text,
-    types,
-};
-use crate::config::NAMESPACE;
-use crate::model::kind::{BUILT_IN, Kind};
 
 /// After this, a Pod is on a node that cannot confirm its end. Its role goes next, so it can do no more.
 const MAX_POD_EXIT: Duration = Duration::from_secs(20);

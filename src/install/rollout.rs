@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use cluster::items;
 use serde_json::Value;
 
-use super::obstacles::{Obstacle, SEE_LOGS, diagnose};
+use super::rollout_failures::{Obstacle, SEE_LOGS, diagnose};
 use super::{Hosting, Installer, POLL};
-use crate::cluster::items;
 
 pub const POD_LABELS: &str = "app.kubernetes.io/name=kubectl-safeguards";
 /// Long enough for the kubelet's first retry.

@@ -1,8 +1,7 @@
 //! The webhook's version.
 
+use model::image::ImageRef;
 use semver::Version;
-
-use crate::model::image::ImageRef;
 
 /// The version that an image's tag names. One that names none is taken to match this plugin.
 pub fn version_in_tag(image: &str) -> &str {
@@ -10,7 +9,7 @@ pub fn version_in_tag(image: &str) -> &str {
     // A tag of ours goes on with `-` and part of a digest.
     Some(tag.split('-').next().unwrap_or(tag))
         .filter(|version| Version::parse(version).is_ok())
-        .unwrap_or(crate::VERSION)
+        .unwrap_or(model::VERSION)
 }
 
 pub fn is_newer(version: &str, than: &str) -> bool {

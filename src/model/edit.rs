@@ -1,5 +1,7 @@
 //! Edits to an object. One list of them gives the changed tree and its JSON Patch.
 
+use std::collections::HashMap;
+
 use bumpalo::Bump;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -60,6 +62,37 @@ pub fn apply<'a>(arena: &'a Bump, root: Node<'a>, edits: &[Edit<'a>]) -> (Node<'
     let mut editor = Editor { arena, operations: Vec::new() };
     let edited = editor.edit_children(root, &mut edits.iter().collect::<Vec<&Edit>>(), 0);
     (edited, editor.operations)
+}
+
+/// The edits that turn one map into another, for a policy that answers with a whole object.
+pub fn between<'a>(before: Node<'a>, after: Node<'a>) -> Vec<Edit<'a>> {
+    let mut edits = Vec::new();
+    if before.is_map() && after.is_map() {
+        add_differences(before, after, FieldPath::default(), &mut edits);
+    }
+    edits
+}
+
+fn add_differences<'a>(before: Node<'a>, after: Node<'a>, path: FieldPath<'a>, edits: &mut Vec<Edit<'a>>) {
+    match (before.value, after.value) {
+        _ if before == after => {}
+        (Value::Map(old), Value::Map(new)) => {
+            let mut left: HashMap<&str, Node> = old.iter().map(|entry| (entry.key, entry.node)).collect();
+            for entry in new {
+                let old_value = left.remove(entry.key).unwrap_or_default();
+                add_differences(old_value, entry.node, path.join(&[entry.key]), edits);
+            }
+            for entry in old.iter().filter(|entry| left.contains_key(entry.key)) {
+                edits.push(Edit::remove(path.join(&[entry.key])));
+            }
+        }
+        (Value::List(old), Value::List(new)) if old.len() == new.len() => {
+            for (index, (old_item, new_item)) in old.iter().zip(new).enumerate() {
+                add_differences(*old_item, *new_item, path.clone().index(index), edits);
+            }
+        }
+        _ => edits.push(Edit::set(path, after)),
+    }
 }
 
 struct Editor<'a> {
@@ -128,6 +161,9 @@ impl<'a> Editor<'a> {
         } else if let Some(child) = child.filter(|child| !child.is_null()) {
             return Some(self.edit_children(child, edits, depth + 1));
         } else {
+            if edits.iter().all(|edit| edit.value.is_none()) {
+                return child;
+            }
             // A missing parent is added whole, in one operation.
             let recorded = self.operations.len();
             let parent = self.edit_children(Node::default(), edits, depth + 1);
@@ -155,7 +191,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::json::node_from_value;
+    use crate::json::node_from_value;
 
     #[test]
     fn the_patch_and_the_tree_agree_and_unknown_fields_stay() {
@@ -179,5 +215,17 @@ mod tests {
         let patch: json_patch::Patch = serde_json::from_value(json!(operations)).unwrap();
         json_patch::patch(&mut object, &patch).unwrap();
         assert_eq!(object, expected);
+    }
+
+    #[test]
+    fn the_edits_between_two_trees_lead_from_one_to_the_other() {
+        let arena = Bump::new();
+        let before = json!({"kept": 1, "gone": 2, "same_length": [{"a": 1}, 2], "longer": [1]});
+        let after = json!({"kept": 1, "new": {"b": 3}, "same_length": [{"a": 5}, 2], "longer": [1, 2]});
+        let (from, to) = (node_from_value(&arena, &before), node_from_value(&arena, &after));
+        let edits = between(from, to);
+        let paths: Vec<String> = edits.iter().map(|edit| edit.path.text()).collect();
+        assert_eq!(paths, ["new", "same_length[0].a", "longer", "gone"]);
+        assert_eq!(apply(&arena, from, &edits).0, to);
     }
 }

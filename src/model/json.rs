@@ -8,25 +8,14 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use super::builder::TreeBuilder;
 use super::node::{Entry, Node, Value};
 
-/// The most values that a review may hold outside its unread parts. etcd's largest object has far fewer.
-pub const MAX_REVIEW_VALUES: usize = 1_000_000;
-
-/// The bulk of an object from the API server, which no rule reads. `parent` is the key of the enclosing map or list.
-fn is_unread(parent: &str, key: &str) -> bool {
-    match key {
-        "managedFields" => parent == "metadata",
-        "status" => matches!(parent, "object" | "oldObject"),
-        "env" | "envFrom" | "command" | "args" | "volumeMounts" => matches!(parent, "containers" | "initContainers"),
-        "kubectl.kubernetes.io/last-applied-configuration" => parent == "annotations",
-        _ => false,
-    }
-}
+/// The most values that a review may hold. etcd's largest object has far fewer.
+pub const MAX_REVIEW_VALUES: usize = 2_000_000;
 
 pub struct JsonReader<'a> {
     builder: TreeBuilder<'a>,
     /// The text that offsets refer to. Empty where nobody asks for positions.
     source: &'a str,
-    skips_unread: bool,
+    skips_managed_fields: bool,
     values_left: usize,
     /// Keys that replaced an earlier one in the same map.
     pub repeated_keys: Vec<Entry<'a>>,
@@ -36,12 +25,13 @@ impl<'a> JsonReader<'a> {
     /// Reads every value, and records where it stands in `source`.
     pub fn for_file(arena: &'a Bump, source: &'a str) -> Self {
         let builder = TreeBuilder::new(arena);
-        Self { builder, source, skips_unread: false, values_left: usize::MAX, repeated_keys: Vec::new() }
+        Self { builder, source, skips_managed_fields: false, values_left: usize::MAX, repeated_keys: Vec::new() }
     }
 
-    /// Steps over the parts that no rule reads.
+    /// For what the API server sends. `managedFields` is half of such an object and only its own bookkeeping, so it
+    /// stays unparsed. Every other field is in the tree.
     pub fn for_api(arena: &'a Bump, max_values: usize) -> Self {
-        Self { skips_unread: true, values_left: max_values, ..Self::for_file(arena, "") }
+        Self { skips_managed_fields: true, values_left: max_values, ..Self::for_file(arena, "") }
     }
 
     /// The seed for one value that stands under the key `parent`.
@@ -150,7 +140,7 @@ impl<'a> Visitor<'a> for NodeSeed<'_, 'a> {
         while let Some(key) = entries.next_key_seed(KeySeed(self.reader.builder.arena))? {
             let key_offset = self.reader.offset_of(key);
             self.offset = self.offset.or(key_offset);
-            let node = if self.reader.skips_unread && is_unread(self.parent, key) {
+            let node = if self.reader.skips_managed_fields && key == "managedFields" && self.parent == "metadata" {
                 Value::Unread(entries.next_value()?).into()
             } else {
                 let offset = key_offset.map(|at| self.reader.value_offset(at, key)).or(self.offset);
@@ -195,16 +185,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unread_parts_survive_and_compare_by_content() {
+    fn only_managed_fields_stay_unparsed_and_they_compare_by_content() {
         let arena = Bump::new();
-        let json = r#"{"labels":{"env":"prod"},"containers":[{"env":[{"name":"A", "value":"1"}],"new":1.5}]}"#;
-        let skipped = JsonReader::for_api(&arena, 100).read(json).unwrap();
-        assert!(matches!(skipped.get("containers").items()[0].get("env").value, Value::Unread(_)));
-        assert_eq!(skipped.get("labels").str("env"), "prod");
-        assert_eq!(skipped.to_json(), serde_json::from_str::<serde_json::Value>(json).unwrap());
-        assert_eq!(skipped, JsonReader::for_file(&arena, json).read(json).unwrap());
-        let changed = json.replace("\"1\"", "\"2\"");
-        assert_ne!(skipped, JsonReader::for_api(&arena, 100).read(&changed).unwrap());
+        let json = r#"{"metadata":{"managedFields":[{"manager": "a"}]},"containers":[{"env":[{"name":"A"}]}]}"#;
+        let from_api = JsonReader::for_api(&arena, 100).read(json).unwrap();
+        assert!(matches!(from_api.get("metadata").get("managedFields").value, Value::Unread(_)));
+        assert_eq!(from_api.get("containers").items()[0].get("env").items()[0].str("name"), "A");
+        assert_eq!(from_api.to_json(), serde_json::from_str::<serde_json::Value>(json).unwrap());
+        assert_eq!(from_api, JsonReader::for_file(&arena, json).read(json).unwrap());
+        let changed = json.replace("\"a\"", "\"b\"");
+        assert_ne!(from_api, JsonReader::for_api(&arena, 100).read(&changed).unwrap());
     }
 
     #[test]

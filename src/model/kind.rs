@@ -1,4 +1,4 @@
-//! The kinds that the engine reads, and where each keeps its Pod template.
+//! The kinds that have typed views, and where each keeps its Pod template.
 
 use serde::{Deserialize, Serialize};
 
@@ -44,21 +44,25 @@ impl Kind {
         matches!(self, Self::Pod | Self::Job | Self::ReplicaSet)
     }
 
-    pub fn is_cluster_scoped(self) -> bool {
+    pub const fn is_cluster_scoped(self) -> bool {
         matches!(self, Self::StorageClass | Self::Node | Self::Namespace)
     }
 
-    pub fn is_judged(self) -> bool {
-        !matches!(self, Self::PodTemplate | Self::LimitRange | Self::Namespace | Self::Other)
+    /// A Pod, or a workload that makes Pods. A PodTemplate makes none.
+    pub fn runs_pods(self) -> bool {
+        self == Self::Pod || self.makes_pods()
     }
 }
 
+/// One of Kubernetes' own kinds, in version `v1` of its group.
+#[derive(Debug, PartialEq)]
 pub struct BuiltIn {
     pub kind: Kind,
     pub group: &'static str,
     pub name: &'static str,
     pub resource: &'static str,
     pub short_name: &'static str,
+    pub is_namespaced: bool,
     /// The keys down to the map that holds the Pod's `metadata` and `spec`.
     pub template: Option<&'static [&'static str]>,
 }
@@ -68,13 +72,13 @@ const fn built_in(
     [group, name, resource, short_name]: [&'static str; 4],
     template: Option<&'static [&'static str]>,
 ) -> BuiltIn {
-    BuiltIn { kind, group, name, resource, short_name, template }
+    BuiltIn { kind, group, name, resource, short_name, is_namespaced: !kind.is_cluster_scoped(), template }
 }
 
 const TEMPLATE: Option<&[&str]> = Some(&["spec", "template"]);
 
 /// Parents come before what they make, which a scan of a cluster relies on.
-pub const BUILT_IN: [BuiltIn; 14] = [
+pub static BUILT_IN: [BuiltIn; 14] = [
     built_in(Kind::Deployment, ["apps", "Deployment", "deployments", "deploy"], TEMPLATE),
     built_in(Kind::StatefulSet, ["apps", "StatefulSet", "statefulsets", "sts"], TEMPLATE),
     built_in(Kind::DaemonSet, ["apps", "DaemonSet", "daemonsets", "ds"], TEMPLATE),
@@ -142,6 +146,11 @@ pub fn intended_built_in(group: &str, name: &str) -> Option<&'static BuiltIn> {
 }
 
 impl BuiltIn {
+    /// A kind with no typed view, for a rule that reads it from the tree.
+    pub const fn untyped(group: &'static str, name: &'static str, resource: &'static str, is_namespaced: bool) -> Self {
+        Self { kind: Kind::Other, group, name, resource, short_name: resource, is_namespaced, template: None }
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { "v1".into() } else { format!("{}/v1", self.group) }
     }

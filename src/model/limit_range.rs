@@ -1,8 +1,10 @@
-//! What a namespace's LimitRanges supply and demand.
+//! What a namespace's LimitRanges supply and demand, and how Kubernetes adds up a Pod's containers.
 
-use super::pod::{Amounts, Resource};
-use super::quantity::Quantity;
-use super::view::view;
+use std::collections::BTreeMap;
+
+use crate::pod::{ContainerType, PodContainer};
+use crate::quantity::{Quantities, Quantity};
+use crate::view::view;
 
 view! {
     struct LimitRangeSpec<'a> {
@@ -10,16 +12,16 @@ view! {
     }
 
     struct LimitRangeItem<'a> {
-        scope: &'a str = "type",
-        default_limit: Amounts = "default",
-        default_request: Amounts = "defaultRequest",
-        min: Amounts = "min",
-        max: Amounts = "max",
-        max_ratio: Amounts = "maxLimitRequestRatio",
+        limit_type: &'a str = "type",
+        default_limit: Quantities<'a> = "default",
+        default_request: Quantities<'a> = "defaultRequest",
+        min: Quantities<'a> = "min",
+        max: Quantities<'a> = "max",
+        max_ratio: Quantities<'a> = "maxLimitRequestRatio",
     }
 }
 
-/// The request and limit of one resource, for a container or summed over a Pod.
+/// The request and the limit of one resource, for a container or for a whole Pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sizing {
     pub request: Option<Quantity>,
@@ -33,13 +35,32 @@ pub struct Bounds {
     pub max_ratio: Option<Quantity>,
 }
 
+/// The bound that a request or a limit breaks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BrokenBound {
+    Min(Quantity),
+    Max(Quantity),
+    MaxRatio(Quantity),
+}
+
 impl Bounds {
-    pub fn admit(&self, Sizing { request, limit }: Sizing) -> bool {
-        let within =
-            |amount: Quantity| self.min.is_none_or(|min| amount >= min) && self.max.is_none_or(|max| amount <= max);
-        request.map_or(self.min.is_none(), within)
-            && limit.map_or(self.max.is_none(), within)
-            && self.max_ratio.is_none_or(|ratio| request.zip(limit).is_some_and(|(low, high)| high <= low.times(ratio)))
+    /// As in Kubernetes, a minimum needs a request, a maximum needs a limit, and a ratio needs both.
+    pub fn broken_by(&self, Sizing { request, limit }: Sizing) -> Option<BrokenBound> {
+        if let Some(min) = self.min
+            && (request.is_none_or(|request| request < min) || limit.is_some_and(|limit| limit < min))
+        {
+            return Some(BrokenBound::Min(min));
+        }
+        if let Some(max) = self.max
+            && (limit.is_none_or(|limit| limit > max) || request.is_some_and(|request| request > max))
+        {
+            return Some(BrokenBound::Max(max));
+        }
+        let ratio = self.max_ratio?;
+        match (request.filter(|it| it.is_positive()), limit.filter(|it| it.is_positive())) {
+            (Some(request), Some(limit)) if limit <= request.times(ratio) => None,
+            _ => Some(BrokenBound::MaxRatio(ratio)),
+        }
     }
 
     fn and(self, other: Self) -> Self {
@@ -58,41 +79,82 @@ pub struct Limits {
     pub defaults: Sizing,
     pub container: Bounds,
     pub pod: Bounds,
+    pub claim: Bounds,
 }
 
 impl Limits {
     /// Both sets of bounds hold, and the first default wins.
-    pub fn and(self, other: Self) -> Self {
-        let defaults = Sizing {
-            request: self.defaults.request.or(other.defaults.request),
-            limit: self.defaults.limit.or(other.defaults.limit),
-        };
-        Self { defaults, container: self.container.and(other.container), pod: self.pod.and(other.pod) }
+    fn and(self, other: Self) -> Self {
+        Self {
+            defaults: Sizing {
+                request: self.defaults.request.or(other.defaults.request),
+                limit: self.defaults.limit.or(other.defaults.limit),
+            },
+            container: self.container.and(other.container),
+            pod: self.pod.and(other.pod),
+            claim: self.claim.and(other.claim),
+        }
     }
 }
 
-impl LimitRangeSpec<'_> {
-    pub fn limits(&self, resource: Resource) -> Limits {
-        self.limits.iter().map(|item| item.limits(resource)).fold(Limits::default(), Limits::and)
+/// The limits of one LimitRange, or of several together, by the resource's name.
+#[derive(Clone, Debug, Default)]
+pub struct ResourceLimits(pub BTreeMap<String, Limits>);
+
+impl ResourceLimits {
+    pub fn of(spec: &LimitRangeSpec) -> Self {
+        let mut all = Self::default();
+        for item in &spec.limits {
+            let lists = [&item.default_limit, &item.default_request, &item.min, &item.max, &item.max_ratio];
+            for resource in lists.into_iter().flat_map(Quantities::names) {
+                all.add(resource, item.limits(resource));
+            }
+        }
+        all
+    }
+
+    pub fn add(&mut self, resource: &str, limits: Limits) {
+        let known = self.0.entry(resource.into()).or_default();
+        *known = known.and(limits);
+    }
+
+    pub fn get(&self, resource: &str) -> Limits {
+        self.0.get(resource).copied().unwrap_or_default()
     }
 }
 
 impl LimitRangeItem<'_> {
-    fn limits(&self, resource: Resource) -> Limits {
+    fn limits(&self, resource: &str) -> Limits {
         let bounds = Bounds {
             min: self.min.get(resource),
             max: self.max.get(resource),
             max_ratio: self.max_ratio.get(resource),
         };
-        match self.scope {
+        match self.limit_type {
             "Container" => {
-                // The API server fills these in when it stores a LimitRange; a file has not been through that.
+                // The API server fills these in when it stores a LimitRange. A file has not been through that.
                 let limit = self.default_limit.get(resource).or(bounds.max);
                 let request = self.default_request.get(resource).or(limit).or(bounds.min);
                 Limits { defaults: Sizing { request, limit }, container: bounds, ..Limits::default() }
             }
             "Pod" => Limits { pod: bounds, ..Limits::default() },
+            "PersistentVolumeClaim" => Limits { claim: bounds, ..Limits::default() },
             _ => Limits::default(),
         }
     }
+}
+
+/// A Pod's request and limit: those of the containers that keep running or, if higher, those while an init container
+/// runs beside the sidecars before it. Init containers come first, in their order.
+pub fn pod_total<'p, 'a: 'p>(containers: impl IntoIterator<Item = (PodContainer<'p, 'a>, Sizing)>) -> Sizing {
+    let sum = |a: Option<Quantity>, b: Option<Quantity>| a.into_iter().chain(b).reduce(Quantity::plus);
+    let (mut running, mut peak) = (Sizing::default(), Sizing::default());
+    for (container, size) in containers {
+        let together = Sizing { request: sum(running.request, size.request), limit: sum(running.limit, size.limit) };
+        peak = Sizing { request: peak.request.max(together.request), limit: peak.limit.max(together.limit) };
+        if container.container_type == ContainerType::Regular || container.is_sidecar() {
+            running = together;
+        }
+    }
+    peak
 }

@@ -6,7 +6,7 @@ use bumpalo::Bump;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::path::Segment;
+use super::path::{FieldPath, Segment};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Node<'a> {
@@ -27,7 +27,7 @@ pub enum Value<'a> {
     Text(&'a str),
     List(&'a [Node<'a>]),
     Map(&'a [Entry<'a>]),
-    /// JSON that no rule reads, kept as it came.
+    /// The `managedFields` of an object from the API server, kept as they came.
     Unread(&'a RawValue),
 }
 
@@ -65,6 +65,10 @@ impl<'a> Node<'a> {
 
     pub fn map<const N: usize>(arena: &'a Bump, entries: [(&'a str, Node<'a>); N]) -> Self {
         Value::Map(arena.alloc(entries.map(|(key, node)| Entry::new(key, node)))).into()
+    }
+
+    pub fn map_of(arena: &'a Bump, entries: impl IntoIterator<Item = Entry<'a>>) -> Self {
+        Value::Map(bumpalo::collections::Vec::from_iter_in(entries, arena).into_bump_slice()).into()
     }
 
     pub fn list_of(arena: &'a Bump, item: Node<'a>) -> Self {
@@ -110,6 +114,11 @@ impl<'a> Node<'a> {
             Segment::Key(key) => self.get(key),
             Segment::Index(index) => self.items().get(index).copied().unwrap_or_default(),
         }
+    }
+
+    /// Null where any part of the path is missing.
+    pub fn at(&self, path: &FieldPath) -> Node<'a> {
+        path.segments().iter().fold(*self, |node, segment| node.child(*segment))
     }
 
     pub fn type_name(&self) -> &'static str {

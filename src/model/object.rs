@@ -5,7 +5,7 @@ use super::limit_range::LimitRangeSpec;
 use super::node::Node;
 use super::pod::Pod;
 use super::service::ServiceSpec;
-use super::view::{ShapeError, Shaped, StringMap, View, view};
+use super::view::{FieldError, StringMap, View, ViewResult, view};
 
 view! {
     struct Metadata<'a> {
@@ -63,7 +63,7 @@ pub enum Body<'a> {
 }
 
 impl<'a> Object<'a> {
-    pub fn read(node: Node<'a>, custom_kinds: &'a [CustomKind]) -> Shaped<Self> {
+    pub fn read(node: Node<'a>, custom_kinds: &'a [CustomKind]) -> ViewResult<Self> {
         Self::read_as(node, View::read_field(node, "apiVersion")?, View::read_field(node, "kind")?, custom_kinds)
     }
 
@@ -73,9 +73,9 @@ impl<'a> Object<'a> {
         api_version: &'a str,
         kind_name: &'a str,
         custom_kinds: &'a [CustomKind],
-    ) -> Shaped<Self> {
+    ) -> ViewResult<Self> {
         if !node.is_map() {
-            return Err(ShapeError::expected("a map", node));
+            return Err(FieldError::expected("a map", node));
         }
         let group = kind::group_of(api_version);
         let (kind, template) = kind::classify(group, kind_name, custom_kinds);
@@ -97,6 +97,13 @@ impl<'a> Object<'a> {
             _ => Body::Opaque,
         };
         Ok(Self { node, kind, api_version, kind_name, metadata: View::read_field(node, "metadata")?, body })
+    }
+
+    /// For an object whose fields cannot be read, or that a request does not carry, as on a deletion.
+    pub fn opaque(node: Node<'a>, api_version: &'a str, kind_name: &'a str, custom_kinds: &[CustomKind]) -> Self {
+        let (kind, _) = kind::classify(kind::group_of(api_version), kind_name, custom_kinds);
+        let metadata = View::read_field(node, "metadata").unwrap_or_default();
+        Self { node, kind, api_version, kind_name, metadata, body: Body::Opaque }
     }
 
     pub fn pod(&self) -> Option<&Pod<'a>> {
@@ -132,7 +139,7 @@ impl<'a> Object<'a> {
 }
 
 /// A mistyped kind would pass as one that no rule reads, though the cluster would refuse it.
-fn check_type(node: Node, group: &str, kind_name: &str) -> Shaped<()> {
+fn check_type(node: Node, group: &str, kind_name: &str) -> ViewResult<()> {
     let (field, problem) = match kind::intended_built_in(group, kind_name) {
         Some(meant) if meant.name == kind_name => {
             ("apiVersion", format!("must be {} for a {kind_name}", meant.api_version()))
@@ -141,5 +148,5 @@ fn check_type(node: Node, group: &str, kind_name: &str) -> Shaped<()> {
         None if kind_name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => return Ok(()),
         None => ("kind", "must be a word of ASCII letters and digits".into()),
     };
-    Err(ShapeError::new(node.get(field), problem).under_key(field))
+    Err(FieldError::new(node.get(field), problem).under_key(field))
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use crate::node::Node;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Segment<'a> {
     Key(&'a str),
@@ -40,6 +42,34 @@ impl<'a> FieldPath<'a> {
     pub fn index(mut self, index: usize) -> Self {
         self.0.push(Segment::Index(index));
         self
+    }
+
+    /// Reads an RFC 6901 pointer into `root`, as far as its keys need no unescaping.
+    pub fn from_pointer(pointer: &'a str, root: Node) -> Self {
+        let (mut segments, mut node) = (Vec::new(), root);
+        for step in pointer.split('/').skip(1).take_while(|step| !step.contains('~')) {
+            let segment = match step.parse() {
+                Ok(index) if !node.is_map() => Segment::Index(index),
+                _ => Segment::Key(step),
+            };
+            segments.push(segment);
+            node = node.child(segment);
+        }
+        Self(segments)
+    }
+
+    /// The rest of the path, if it starts with `prefix`.
+    pub fn strip_prefix(&self, prefix: &FieldPath) -> Option<Self> {
+        let (start, rest) = self.0.split_at_checked(prefix.0.len())?;
+        (start == prefix.0).then(|| Self(rest.to_vec()))
+    }
+
+    pub fn concat(&self, rest: &Self) -> Self {
+        Self([self.segments(), rest.segments()].concat())
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn segments(&self) -> &[Segment<'a>] {

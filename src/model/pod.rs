@@ -3,7 +3,7 @@
 use super::node::Node;
 use super::path::{FieldPath, Segment};
 use super::quantity::Quantity;
-use super::view::{ShapeError, Shaped, StringMap, View, map_entries, view};
+use super::view::{FieldError, StringMap, View, ViewResult, map_entries, view};
 
 view! {
     struct PodMetadata<'a> {
@@ -77,16 +77,19 @@ view! {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resource {
+pub enum ComputeResource {
     Cpu,
     Memory,
 }
 
-impl Resource {
+impl ComputeResource {
     pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
 
     pub fn name(self) -> &'static str {
-        ["cpu", "memory"][self as usize]
+        match self {
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+        }
     }
 }
 
@@ -101,17 +104,23 @@ pub struct Amounts {
 }
 
 impl Amounts {
-    pub fn get(&self, resource: Resource) -> Option<Quantity> {
-        [self.cpu, self.memory][resource as usize]
+    pub fn get(&self, resource: ComputeResource) -> Option<Quantity> {
+        match resource {
+            ComputeResource::Cpu => self.cpu,
+            ComputeResource::Memory => self.memory,
+        }
     }
 
-    pub fn set(&mut self, resource: Resource, amount: Option<Quantity>) {
-        *[&mut self.cpu, &mut self.memory][resource as usize] = amount;
+    pub fn set(&mut self, resource: ComputeResource, amount: Option<Quantity>) {
+        match resource {
+            ComputeResource::Cpu => self.cpu = amount,
+            ComputeResource::Memory => self.memory = amount,
+        }
     }
 }
 
 impl View<'_> for Amounts {
-    fn read_value(node: Node) -> Shaped<Self> {
+    fn read_value(node: Node) -> ViewResult<Self> {
         let mut amounts = Self::default();
         // `kubectl apply` drops `cpu: null`, as an empty Helm value renders it.
         for entry in map_entries(node)?.iter().filter(|entry| !entry.node.is_null()) {
@@ -128,7 +137,7 @@ impl View<'_> for Amounts {
 
 impl Resources {
     /// A limit implies the request, as in the API server.
-    pub fn request(&self, resource: Resource) -> Option<Quantity> {
+    pub fn request(&self, resource: ComputeResource) -> Option<Quantity> {
         self.requests.get(resource).or(self.limits.get(resource))
     }
 }
@@ -148,42 +157,50 @@ impl<'a> Volume<'a> {
 }
 
 impl<'a> View<'a> for Volume<'a> {
-    fn read_value(node: Node<'a>) -> Shaped<Self> {
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
         Ok(Self { name: Named::read_value(node)?.name, node })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ContainerType {
     Init,
     Regular,
     Ephemeral,
 }
 
-impl Role {
+impl ContainerType {
     pub const ALL: [Self; 3] = [Self::Init, Self::Regular, Self::Ephemeral];
 
     /// The list in a Pod's spec.
     pub fn field(self) -> &'static str {
-        ["initContainers", "containers", "ephemeralContainers"][self as usize]
+        match self {
+            Self::Init => "initContainers",
+            Self::Regular => "containers",
+            Self::Ephemeral => "ephemeralContainers",
+        }
     }
 
     /// What stands before "container" in a message.
     pub fn adjective(self) -> &'static str {
-        ["init ", "", "ephemeral "][self as usize]
+        match self {
+            Self::Init => "init ",
+            Self::Regular => "",
+            Self::Ephemeral => "ephemeral ",
+        }
     }
 }
 
 /// A container, and where it stands in its Pod.
 #[derive(Clone, Copy)]
-pub struct Member<'p, 'a> {
-    pub role: Role,
+pub struct PodContainer<'p, 'a> {
+    pub container_type: ContainerType,
     index: usize,
     pod: &'p Pod<'a>,
     container: &'p Container<'a>,
 }
 
-impl<'a> std::ops::Deref for Member<'_, 'a> {
+impl<'a> std::ops::Deref for PodContainer<'_, 'a> {
     type Target = Container<'a>;
 
     fn deref(&self) -> &Container<'a> {
@@ -191,9 +208,24 @@ impl<'a> std::ops::Deref for Member<'_, 'a> {
     }
 }
 
-impl<'p, 'a> Member<'p, 'a> {
+impl<'p, 'a> PodContainer<'p, 'a> {
     pub fn path(&self, keys: &[&'a str]) -> FieldPath<'a> {
-        self.pod.path(&["spec", self.role.field()]).index(self.index).keys(keys)
+        self.pod.path(&["spec", self.container_type.field()]).index(self.index).keys(keys)
+    }
+
+    /// The whole container, for a field that the typed view lacks.
+    pub fn node(&self) -> Node<'a> {
+        self.pod.spec_node.get(self.container_type.field()).items()[self.index]
+    }
+
+    /// An init container that keeps running beside the others.
+    pub fn is_sidecar(&self) -> bool {
+        self.container_type == ContainerType::Init && self.restart_policy == "Always"
+    }
+
+    /// Istio fills in this container's image, and whatever else it leaves out, when a Pod is created.
+    pub fn is_placeholder(&self) -> bool {
+        self.pod.awaits_injection && self.image == "auto" && self.name == "istio-proxy"
     }
 
     pub fn security(&self) -> &'p SecurityContext<'a> {
@@ -209,11 +241,13 @@ pub struct Pod<'a> {
     pub spec: PodSpec<'a>,
     /// The whole spec, for telling whether an update changes it.
     pub spec_node: Node<'a>,
+    /// True for a template, and for a Pod that is only predicted from one.
+    pub awaits_injection: bool,
 }
 
 impl<'a> Pod<'a> {
     /// `None` where the workload has no template, as a Rollout with a `workloadRef` has none.
-    pub fn read(object: Node<'a>, base: FieldPath<'a>) -> Shaped<Option<Box<Self>>> {
+    pub fn read(object: Node<'a>, base: FieldPath<'a>) -> ViewResult<Option<Box<Self>>> {
         let mut template = object;
         for (depth, segment) in base.segments().iter().enumerate() {
             let Segment::Key(key) = segment else { continue };
@@ -224,14 +258,15 @@ impl<'a> Pod<'a> {
             map_entries(template)
                 .map_err(|error| error.under(&FieldPath::from_segments(&base.segments()[..=depth])))?;
         }
-        let in_template = |error: Box<ShapeError>| error.under(&base);
+        let in_template = |error: Box<FieldError>| error.under(&base);
         let metadata = View::read_field(template, "metadata").map_err(in_template)?;
         let spec = View::read_field(template, "spec").map_err(in_template)?;
-        Ok(Some(Box::new(Self { base, metadata, spec, spec_node: template.get("spec") })))
+        let awaits_injection = !base.is_root();
+        Ok(Some(Box::new(Self { base, metadata, spec, spec_node: template.get("spec"), awaits_injection })))
     }
 
     pub fn is_template(&self) -> bool {
-        !self.base.segments().is_empty()
+        !self.base.is_root()
     }
 
     pub fn path(&self, keys: &[&'a str]) -> FieldPath<'a> {
@@ -240,28 +275,39 @@ impl<'a> Pod<'a> {
 
     /// The same field in a Pod made from this template. `None` for a field outside it.
     pub fn relative<'p>(&self, path: &FieldPath<'p>) -> Option<FieldPath<'p>> {
-        let (base, rest) = path.segments().split_at_checked(self.base.segments().len())?;
-        (base == self.base.segments()).then(|| FieldPath::from_segments(rest))
+        path.strip_prefix(&self.base)
     }
 
-    /// Init, regular and ephemeral containers, in that order, less the placeholder that Istio replaces in each Pod.
-    pub fn containers(&self) -> impl Iterator<Item = Member<'_, 'a>> {
+    /// Init, regular and ephemeral containers, in that order.
+    pub fn containers(&self) -> impl Iterator<Item = PodContainer<'_, 'a>> {
         let lists = [
-            (Role::Init, &self.spec.init_containers),
-            (Role::Regular, &self.spec.containers),
-            (Role::Ephemeral, &self.spec.ephemeral_containers),
+            (ContainerType::Init, &self.spec.init_containers),
+            (ContainerType::Regular, &self.spec.containers),
+            (ContainerType::Ephemeral, &self.spec.ephemeral_containers),
         ];
-        lists
-            .into_iter()
-            .flat_map(move |(role, list)| {
-                list.iter().enumerate().map(move |(index, container)| Member { role, index, pod: self, container })
+        lists.into_iter().flat_map(move |(container_type, list)| {
+            list.iter().enumerate().map(move |(index, container)| PodContainer {
+                container_type,
+                index,
+                pod: self,
+                container,
             })
-            .filter(|member| !(member.image == "auto" && member.name == "istio-proxy" && self.is_template()))
+        })
     }
 
-    /// The containers that the best-practice rules judge: not those that `kubectl debug` adds.
-    pub fn lasting_containers(&self) -> impl Iterator<Item = Member<'_, 'a>> {
-        self.containers().filter(|member| member.role != Role::Ephemeral)
+    /// All but Istio's placeholder, whose image is not known yet.
+    pub fn containers_with_known_image(&self) -> impl Iterator<Item = PodContainer<'_, 'a>> {
+        self.containers().filter(|container| !container.is_placeholder())
+    }
+
+    /// Those that best practices are about: not Istio's placeholder, and not those that `kubectl debug` adds.
+    pub fn app_and_init_containers(&self) -> impl Iterator<Item = PodContainer<'_, 'a>> {
+        self.containers_with_known_image().filter(|container| container.container_type != ContainerType::Ephemeral)
+    }
+
+    /// Whether the spec has a value at `path`, which starts at the object's root. Anything outside the spec counts.
+    pub fn sets(&self, path: &FieldPath) -> bool {
+        path.strip_prefix(&self.path(&["spec"])).is_none_or(|in_spec| !self.spec_node.at(&in_spec).is_null())
     }
 
     pub fn is_spread(&self) -> bool {

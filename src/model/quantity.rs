@@ -1,13 +1,14 @@
 //! Kubernetes quantities, compared exactly.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::node::{Node, Value};
-use super::view::{ShapeError, Shaped, View};
+use super::view::{FieldError, View, ViewResult, map_entries};
 
 const NANOS: i128 = 1_000_000_000;
 const NANOS_PER_MILLI: i128 = 1_000_000;
@@ -73,6 +74,11 @@ impl Quantity {
     pub fn times(self, ratio: Self) -> Self {
         let millis = (self.nanos / NANOS_PER_MILLI).saturating_mul(ratio.nanos / NANOS_PER_MILLI) / 1000;
         Self { nanos: millis.saturating_mul(NANOS_PER_MILLI).min(MAX_NANOS), ..self }
+    }
+
+    /// Only for a message: a float is not exact.
+    pub fn ratio_to(self, other: Self) -> f64 {
+        self.nanos as f64 / other.nanos as f64
     }
 
     /// One of `count` equal parts, rounded down to a multiple of `step`.
@@ -156,14 +162,38 @@ impl Ord for Quantity {
 }
 
 impl View<'_> for Quantity {
-    fn read_value(node: Node) -> Shaped<Self> {
+    fn read_value(node: Node) -> ViewResult<Self> {
         let parsed = match node.value {
             Value::Text(text) => text.parse::<Self>(),
             Value::Int(number) => Ok(Self { nanos: i128::from(number) * NANOS, unit: 0 }),
             Value::Float(number) => format!("{number:e}").parse(),
-            _ => return Err(ShapeError::expected("a quantity", node)),
+            _ => return Err(FieldError::expected("a quantity", node)),
         };
-        parsed.map(Self::as_stored).map_err(|error| ShapeError::new(node, error.to_string()))
+        parsed.map(Self::as_stored).map_err(|error| FieldError::new(node, error.to_string()))
+    }
+}
+
+/// Quantities by the resource's name, as in `requests`.
+#[derive(Debug, Default)]
+pub struct Quantities<'a>(BTreeMap<&'a str, Quantity>);
+
+impl<'a> Quantities<'a> {
+    pub fn get(&self, resource: &str) -> Option<Quantity> {
+        self.0.get(resource).copied()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.0.keys().copied()
+    }
+}
+
+impl<'a> View<'a> for Quantities<'a> {
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
+        let mut quantities = BTreeMap::new();
+        for entry in map_entries(node)?.iter().filter(|entry| !entry.node.is_null()) {
+            quantities.insert(entry.key, Quantity::read(entry.node).map_err(|error| error.under_key(entry.key))?);
+        }
+        Ok(Self(quantities))
     }
 }
 

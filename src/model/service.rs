@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::node::{Node, Value};
-use super::view::{ShapeError, Shaped, StringMap, View, view};
+use super::view::{FieldError, StringMap, View, ViewResult, view};
 
 /// The key under which the index has every Service with a selector.
 const ANY_TARGET: &str = "";
@@ -33,12 +33,12 @@ pub enum TargetPort<'a> {
 }
 
 impl<'a> View<'a> for TargetPort<'a> {
-    fn read_value(node: Node<'a>) -> Shaped<Self> {
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
         match node.value {
             Value::Int(0) | Value::Text("") => Ok(Self::SameAsPort),
             Value::Int(number) => Ok(Self::Number(number)),
             Value::Text(name) => Ok(Self::Name(name)),
-            _ => Err(ShapeError::expected("a port number or name", node)),
+            _ => Err(FieldError::expected("a port number or name", node)),
         }
     }
 }

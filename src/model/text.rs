@@ -35,6 +35,11 @@ pub fn wrap(text: &str, width: usize) -> String {
     textwrap::fill(text, layout)
 }
 
+/// The innermost error's message, for a library whose outer ones say only that something failed.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 /// `90`, `90s` or `1h30m`.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     text.parse().map(Duration::from_secs).ok().or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok())

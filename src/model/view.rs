@@ -7,15 +7,15 @@ use super::path::FieldPath;
 
 /// A field that the API server would refuse.
 #[derive(Debug)]
-pub struct ShapeError {
+pub struct FieldError {
     pub path: String,
     pub offset: u32,
     pub problem: String,
 }
 
-pub type Shaped<T> = Result<T, Box<ShapeError>>;
+pub type ViewResult<T> = Result<T, Box<FieldError>>;
 
-impl ShapeError {
+impl FieldError {
     pub fn new(node: Node, problem: String) -> Box<Self> {
         Box::new(Self { path: String::new(), offset: node.offset, problem })
     }
@@ -36,23 +36,23 @@ impl ShapeError {
     }
 }
 
-impl fmt::Display for ShapeError {
+impl fmt::Display for FieldError {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{} {}", if self.path.is_empty() { "the object" } else { &self.path }, self.problem)
     }
 }
 
-impl std::error::Error for ShapeError {}
+impl std::error::Error for FieldError {}
 
 pub trait View<'a>: Default {
     /// Reads a node that is not null.
-    fn read_value(node: Node<'a>) -> Shaped<Self>;
+    fn read_value(node: Node<'a>) -> ViewResult<Self>;
 
-    fn read(node: Node<'a>) -> Shaped<Self> {
+    fn read(node: Node<'a>) -> ViewResult<Self> {
         if node.is_null() { Ok(Self::default()) } else { Self::read_value(node) }
     }
 
-    fn read_field(parent: Node<'a>, key: &str) -> Shaped<Self> {
+    fn read_field(parent: Node<'a>, key: &str) -> ViewResult<Self> {
         Self::read(parent.get(key)).map_err(|error| error.under_key(key))
     }
 }
@@ -67,13 +67,13 @@ macro_rules! view {
         #[derive(Debug, Default)]
         pub struct $name $(<$life>)? { $(pub $field: $type),* }
 
-        impl<'a> $crate::model::view::View<'a> for $name $(<$life>)? {
-            fn read_value(node: $crate::model::node::Node<'a>) -> $crate::model::view::Shaped<Self> {
+        impl<'a> $crate::view::View<'a> for $name $(<$life>)? {
+            fn read_value(node: $crate::node::Node<'a>) -> $crate::view::ViewResult<Self> {
                 let mut view = Self::default();
-                for entry in $crate::model::view::map_entries(node)? {
+                for entry in $crate::view::map_entries(node)? {
                     match entry.key {
                         $($key => {
-                            view.$field = $crate::model::view::View::read(entry.node)
+                            view.$field = $crate::view::View::read(entry.node)
                                 .map_err(|error| error.under_key($key))?;
                         })*
                         _ => {}
@@ -86,52 +86,52 @@ macro_rules! view {
 }
 pub(crate) use view;
 
-pub fn map_entries<'a>(node: Node<'a>) -> Shaped<&'a [Entry<'a>]> {
-    if let Value::Map(entries) = node.value { Ok(entries) } else { Err(ShapeError::expected("a map", node)) }
+pub fn map_entries<'a>(node: Node<'a>) -> ViewResult<&'a [Entry<'a>]> {
+    if let Value::Map(entries) = node.value { Ok(entries) } else { Err(FieldError::expected("a map", node)) }
 }
 
 impl<'a> View<'a> for Node<'a> {
-    fn read_value(node: Node<'a>) -> Shaped<Self> {
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
         Ok(node)
     }
 }
 
 impl<'a> View<'a> for &'a str {
-    fn read_value(node: Node<'a>) -> Shaped<Self> {
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
         node.as_str().ok_or_else(|| match node.value {
             Value::Bool(_) | Value::Int(_) | Value::Float(_) => {
-                ShapeError::new(node, format!("must be a string, not {}: put it in quotes", node.type_name()))
+                FieldError::new(node, format!("must be a string, not {}: put it in quotes", node.type_name()))
             }
-            _ => ShapeError::expected("a string", node),
+            _ => FieldError::expected("a string", node),
         })
     }
 }
 
 impl View<'_> for bool {
-    fn read_value(node: Node) -> Shaped<Self> {
-        if let Value::Bool(value) = node.value { Ok(value) } else { Err(ShapeError::expected("true or false", node)) }
+    fn read_value(node: Node) -> ViewResult<Self> {
+        if let Value::Bool(value) = node.value { Ok(value) } else { Err(FieldError::expected("true or false", node)) }
     }
 }
 
 impl View<'_> for i64 {
-    fn read_value(node: Node) -> Shaped<Self> {
+    fn read_value(node: Node) -> ViewResult<Self> {
         match node.value {
             Value::Int(value) => Ok(value),
-            Value::Float(value) => Err(ShapeError::new(node, format!("must be a whole number, not {value}"))),
-            _ => Err(ShapeError::expected("a whole number", node)),
+            Value::Float(value) => Err(FieldError::new(node, format!("must be a whole number, not {value}"))),
+            _ => Err(FieldError::expected("a whole number", node)),
         }
     }
 }
 
 impl<'a, T: View<'a>> View<'a> for Option<T> {
-    fn read_value(node: Node<'a>) -> Shaped<Self> {
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
         T::read_value(node).map(Some)
     }
 }
 
 impl<'a, T: View<'a>> View<'a> for Vec<T> {
-    fn read_value(node: Node<'a>) -> Shaped<Self> {
-        let Value::List(items) = node.value else { return Err(ShapeError::expected("a list", node)) };
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
+        let Value::List(items) = node.value else { return Err(FieldError::expected("a list", node)) };
         let mut views = Vec::with_capacity(items.len());
         for (index, item) in items.iter().enumerate() {
             views.push(T::read(*item).map_err(|error| error.under(&FieldPath::default().index(index)))?);
@@ -163,9 +163,9 @@ impl<'a> StringMap<'a> {
 }
 
 impl<'a> View<'a> for StringMap<'a> {
-    fn read_value(node: Node<'a>) -> Shaped<Self> {
+    fn read_value(node: Node<'a>) -> ViewResult<Self> {
         let entries = map_entries(node)?;
-        for entry in entries.iter().filter(|entry| !matches!(entry.node.value, Value::Unread(_))) {
+        for entry in entries {
             <&str>::read(entry.node).map_err(|error| error.under_key(entry.key))?;
         }
         Ok(Self(entries))

@@ -1,8 +1,7 @@
 //! Registry passwords, from the Docker config or from a pull Secret.
 
 use docker_credential::DockerCredential;
-
-use crate::model::image::DOCKER_HUB;
+use model::image::DOCKER_HUB;
 
 #[derive(Clone)]
 pub struct Credentials {

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use admission::config::Registry;
 use anyhow::ensure;
 use reqwest::{Certificate, Client, Response};
-
-use crate::config::Registry;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -15,7 +14,7 @@ pub fn public_authorities() -> impl Iterator<Item = Certificate> {
 }
 
 pub fn client(registry: &Registry) -> anyhow::Result<Client> {
-    crate::cluster::install_crypto();
+    cluster::install_crypto();
     Ok(Client::builder()
         .user_agent(concat!("kubectl-safeguards/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)

@@ -67,7 +67,7 @@ impl Image {
 
     /// Differs for each build, so that no push moves a tag that a cluster depends on.
     pub fn tag(&self) -> String {
-        format!("{}-{}", crate::VERSION, &self.manifest.digest["sha256:".len()..][..12])
+        format!("{}-{}", model::VERSION, &self.manifest.digest["sha256:".len()..][..12])
     }
 
     /// The name in an archive. No registry answers for `.invalid`, so a node never pulls a stranger's image for it.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use admission::config::Registry;
 use anyhow::{Context, bail, ensure};
+use model::image::{DOCKER_HUB, ImageRef};
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
 use reqwest::{Client, Response, StatusCode, Url};
 use serde::Deserialize;
@@ -11,8 +13,6 @@ use sha2::{Digest, Sha256, Sha384, Sha512};
 
 use super::Credentials;
 use super::http::{is_loopback, read_body};
-use crate::config::Registry;
-use crate::model::image::{DOCKER_HUB, ImageRef};
 
 const MAX_MANIFEST: usize = 1 << 20;
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use model::image::ImageRef;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::OciDistributionError;
 use oci_client::secrets::RegistryAuth;
@@ -11,7 +12,6 @@ use oci_client::{Client, Reference, RegistryOperation};
 use super::http::is_loopback;
 use super::image::MANIFEST_TYPE;
 use super::{Credentials, Image};
-use crate::model::image::ImageRef;
 
 /// Returns the reference by digest. With no tag in `target`, the image gets its own.
 pub async fn push(image: &Image, target: &str, allows_http: bool) -> anyhow::Result<String> {

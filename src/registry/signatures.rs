@@ -2,10 +2,10 @@
 
 use anyhow::ensure;
 use futures::{StreamExt, TryStreamExt, stream};
+use kubewarden::signature::{SIGNATURE_PREDICATE, Signature, SignedImage};
+use model::image::ImageRef;
 
 use super::pull::{Descriptor, Repository};
-use crate::groups::signature::{SIGNATURE_PREDICATE, Signature, SignedImage};
-use crate::model::image::ImageRef;
 
 const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle";
 const PAYLOAD_TYPE: &str = "application/vnd.dev.cosign.simplesigning.v1+json";

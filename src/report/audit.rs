@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use admission::config::{Configuration, Exemption, Expiry};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
+use source::Diagnostic;
 
 use super::Report;
-use crate::config::{Exemption, Expiry, Policy};
-use crate::source::Remark;
 
 pub const NOTICE_DAYS: i64 = 30;
 
@@ -40,7 +40,7 @@ impl ExpiringExemption {
     }
 
     pub fn rules(&self) -> String {
-        let names: BTreeSet<&str> = self.exemption.rules.iter().map(|rule| rule.name()).collect();
+        let names: BTreeSet<&str> = self.exemption.rules.iter().map(|rule| rule.as_str()).collect();
         Vec::from_iter(names).join(", ")
     }
 
@@ -50,15 +50,15 @@ impl ExpiringExemption {
 }
 
 impl Report<'static> {
-    /// Adds one cluster's report, with the policy that judged it, or why there is none.
-    pub fn add_cluster(&mut self, name: &str, outcome: anyhow::Result<(Self, Policy)>) {
+    /// Adds one cluster's report, with the configuration that judged it, or why there is none.
+    pub fn add_cluster(&mut self, name: &str, outcome: Result<(Self, Configuration), Diagnostic>) {
         let (audit, cluster): (&mut Audit, Arc<str>) = (self.audit.get_or_insert_default(), name.into());
-        let (mut report, policy) = match outcome {
-            Ok((report, policy)) => (report, Some(policy)),
-            Err(error) => (Self { errors: vec![Remark::general(format!("{error:#}"))], ..Self::default() }, None),
+        let (mut report, config) = match outcome {
+            Ok((report, config)) => (report, Some(config)),
+            Err(error) => (Self { errors: vec![error], ..Self::default() }, None),
         };
-        let configuration = policy.as_ref().map_or("not audited".into(), |policy| {
-            format!("{:?}, Pod Security {:?}", policy.spec.level(), policy.spec.pss_level())
+        let configuration = config.as_ref().map_or("not audited".into(), |config| {
+            format!("{:?}, Pod Security {:?}", config.spec.level(), config.spec.pss_level())
         });
         audit.clusters.push(AuditedCluster {
             name: cluster.clone(),
@@ -67,13 +67,13 @@ impl Report<'static> {
         });
         let now = Timestamp::now();
         let is_near = |expiry: &Expiry| expiry.end.duration_since(now) < SignedDuration::from_hours(24 * NOTICE_DAYS);
-        let exemptions = policy.into_iter().flat_map(|policy| policy.spec.exemptions);
+        let exemptions = config.into_iter().flat_map(|config| config.spec.exemptions);
         audit.expiring.extend(exemptions.filter(|it| it.expires.as_ref().is_some_and(is_near)).map(|exemption| {
             ExpiringExemption { cluster: cluster.clone(), expired: exemption.has_expired(now), exemption }
         }));
         audit.expiring.sort_by_key(|it| it.exemption.expires.as_ref().map(|expiry| expiry.end));
         report.results.iter_mut().for_each(|result| result.cluster = Some(cluster.clone()));
-        let of_cluster = |remark: Remark| Remark::general(format!("{name}: {remark}"));
+        let of_cluster = |diagnostic: Diagnostic| Diagnostic::general(format!("{name}: {diagnostic}"));
         self.errors.extend(report.errors.into_iter().map(of_cluster));
         self.notes.extend(report.notes.into_iter().map(of_cluster));
         if self.results.is_empty() { self.results = report.results } else { self.results.append(&mut report.results) }

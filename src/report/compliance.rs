@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use admission::Verdict;
+use admission::finding::Action;
+use admission::rule::Severity;
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
-use super::{ObjectResult, Report, RuleId, Severity};
-use crate::engine::Verdict;
-use crate::model::finding::Action;
+use super::{ObjectResult, Report, ReportedRule};
 
 /// An object complies when nothing denies it or warns about it. An excluded one is not counted.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,7 +56,7 @@ impl Serialize for Share {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RuleTally<'r> {
-    pub rule: &'r RuleId,
+    pub rule: &'r ReportedRule,
     pub severity: Severity,
     /// Objects that it denies or warns about.
     pub failing: usize,
@@ -141,11 +142,11 @@ impl<'r> Compliance<'r> {
 
 fn count_rules<'r>(
     result: &'r ObjectResult,
-    rules: &mut BTreeMap<&'r RuleId, RuleTally<'r>>,
+    rules: &mut BTreeMap<&'r ReportedRule, RuleTally<'r>>,
     cluster: Option<usize>,
     clusters: usize,
 ) {
-    let mut seen: Vec<(&RuleId, Action)> =
+    let mut seen: Vec<(&ReportedRule, Action)> =
         result.findings.iter().map(|it| (&it.rule, it.action.max(Action::Warn))).collect();
     seen.sort();
     let is_sole = result.failed_rules().len() == 1;

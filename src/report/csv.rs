@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::io::Write;
 
+use model::text::printable;
+
 use super::{Report, write_each};
-use crate::model::text::printable;
 
 const HEADER: [&str; 13] = [
     "cluster",
@@ -22,13 +23,13 @@ const HEADER: [&str; 13] = [
     "column",
 ];
 
-pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     let errors = report.errors.iter().map(ToString::to_string).collect::<Vec<String>>();
     let errors = errors.iter().map(|error| ["", "", "", "", "error", "", "", error, "", "", "", "", ""]);
     write_rows([HEADER].into_iter().chain(errors), out)?;
     write_each(&report.results, out, |_, result, buffer| {
         let (cluster, file) =
-            (result.cluster.as_deref().unwrap_or_default(), result.origin.map_or("", |it| &it.source.name));
+            (result.cluster.as_deref().unwrap_or_default(), result.location.map_or("", |it| &it.source.name));
         let positions: Vec<[String; 2]> = result
             .findings
             .iter()
@@ -60,7 +61,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     })
 }
 
-fn write_rows<'r>(rows: impl Iterator<Item = [&'r str; 13]>, out: &mut dyn Write) -> anyhow::Result<()> {
+fn write_rows<'r>(rows: impl Iterator<Item = [&'r str; 13]>, out: &mut dyn Write) -> std::io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     for row in rows {
         writer.write_record(row.map(as_text).iter().map(|cell| cell.as_bytes()))?;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
+use admission::finding::Action;
 use console::Style;
+use model::text::{counted, printable, wrap};
 
 use super::audit::NOTICE_DAYS;
 use super::compliance::{ClusterTally, Compliance, NamespaceTally, RuleTally};
 use super::grid::table_of;
 use super::{Audit, NO_NAMESPACE, ObjectResult, Report, TextOptions};
-use crate::model::finding::Action;
-use crate::model::text::{counted, printable, wrap};
 
 /// Rows in a table that can be long.
 const LISTED: usize = 15;

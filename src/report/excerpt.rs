@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::model::text::printable;
-use crate::source::Source;
+use model::text::printable;
+use source::Source;
 
 /// The most bytes on each side of the field.
 const CONTEXT: usize = 400;

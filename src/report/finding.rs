@@ -6,14 +6,14 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use admission::finding::{Action, Cause, Finding};
+use model::node::{Node, Value};
+use model::object::Object;
+use model::path::{FieldPath, Segment};
 use serde::{Serialize, Serializer};
+use source::Source;
 
-use super::RuleId;
-use crate::groups::Cause;
-use crate::model::finding::{Action, Finding};
-use crate::model::node::{Node, Value};
-use crate::model::path::{FieldPath, Segment};
-use crate::source::{Position, Source};
+use crate::{ReportedRule, hide_private_values};
 
 /// Text that thousands of findings may have in common.
 #[derive(Clone, Debug)]
@@ -74,8 +74,9 @@ impl SharedTexts {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ReportedFinding {
-    pub rule: RuleId,
+    pub rule: ReportedRule,
     pub action: Action,
     pub message: Text,
     pub remedy: Text,
@@ -87,7 +88,10 @@ pub struct ReportedFinding {
     /// A group's members that rejected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub causes: Option<Box<[Cause]>>,
-    /// In the origin's source: the field, or the nearest parent of one that is missing.
+    /// Set where it is about an object that a controller would make from this one, such as `Pod`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made_kind: Option<Box<str>>,
+    /// In the object's source: the field, or the nearest parent of one that is missing.
     #[serde(skip)]
     pub offset: u32,
     #[serde(skip)]
@@ -95,23 +99,29 @@ pub struct ReportedFinding {
 }
 
 impl ReportedFinding {
-    pub fn new(finding: Finding, object: Node, source: Option<&Source>) -> Self {
-        let Finding { rule, action, message, remedy, path, .. } = finding;
-        Self::at(rule.into(), action, [message.into(), remedy.into()], &path, object, source)
-    }
-
-    pub fn at(
-        rule: RuleId,
-        action: Action,
-        [message, remedy]: [Text; 2],
-        path: &FieldPath,
-        object: Node,
-        source: Option<&Source>,
-    ) -> Self {
-        let (offset, is_missing) = if source.is_some() { locate(object, path) } else { (0, false) };
+    pub fn new(mut finding: Finding, object: &Object, source: Option<&Source>) -> Self {
+        let mut status = finding.status.filter(|_| finding.rule.built_in().is_none());
+        if let Some(status) = status.as_mut().filter(|status| status.may_quote_object) {
+            let causes = status.causes.iter_mut().map(|cause| &mut cause.message);
+            hide_private_values(causes.chain([&mut finding.message]), object);
+        }
+        // A finding about the whole object stands at its name.
+        let path = if finding.path.is_root() { FieldPath::of(&["metadata", "name"]) } else { finding.path };
+        let (offset, is_missing) = if source.is_some() { locate(object.node, &path) } else { (0, false) };
         let position = source.and_then(|source| source.file_position(offset as usize));
-        let (line, column) = position.map(|Position { line, column }| (line as u32, column as u32)).unzip();
-        Self { rule, action, message, remedy, path: path.text().into(), line, column, causes: None, offset, is_missing }
+        Self {
+            rule: finding.rule.into(),
+            action: finding.action,
+            message: finding.message.into(),
+            remedy: finding.remedy.into(),
+            path: path.text().into(),
+            line: position.map(|position| position.line as u32),
+            column: position.map(|position| position.column as u32),
+            causes: status.map(|status| status.causes.into()),
+            made_kind: finding.made_kind.map(Box::from),
+            offset,
+            is_missing,
+        }
     }
 }
 

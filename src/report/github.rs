@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
-use super::{Report, write_each};
-use crate::model::finding::Action;
-use crate::model::text::printable;
+use admission::finding::Action;
+use model::text::printable;
 
-pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+use super::{Report, write_each};
+
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     for error in &report.errors {
         let position = error.position.map(|position| (position.line as u32, position.column as u32));
         annotate(out, "error", "unreadable input", error.file.as_deref(), position, &data(&error.message))?;
@@ -18,7 +19,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
                 Action::Warn => "warning",
                 Action::Exempt | Action::Audit => "notice",
             };
-            let file = result.origin.map(|origin| origin.source.name.as_str());
+            let file = result.location.map(|location| location.source.name.as_str());
             let title = [finding.rule.name(), " in ", &result.title()].concat();
             let message = [&data(&finding.message), "%0A", &data(&finding.remedy)].concat();
             annotate(buffer, command, &title, file, finding.line.zip(finding.column), &message)?;

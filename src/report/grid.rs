@@ -1,8 +1,7 @@
 //! Tables of a few rows, in kubectl's style.
 
 use comfy_table::{Table, presets};
-
-use crate::model::text::printable;
+use model::text::printable;
 
 pub fn plain_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     table_of(header.into(), rows.into_iter().map(Vec::from))

@@ -10,8 +10,8 @@ const BATCH: usize = 128;
 pub fn write_each<T: Sync>(
     items: &[T],
     out: &mut dyn Write,
-    render: impl Fn(usize, &T, &mut Vec<u8>) -> anyhow::Result<()> + Sync,
-) -> anyhow::Result<()> {
+    render: impl Fn(usize, &T, &mut Vec<u8>) -> std::io::Result<()> + Sync,
+) -> std::io::Result<()> {
     let mut rendering: Vec<Vec<u8>> = vec![Vec::new(); rayon::current_num_threads() * 2];
     let (mut rendered, wave_size) = (rendering.clone(), rendering.len() * BATCH);
     let mut write = |buffers: &mut [Vec<u8>]| {

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
+use model::yaml;
 use serde_json::{Map, Value, json};
 
 use super::{Compliance, Report, write_each};
-use crate::source::yaml;
 
 const VERSION: u32 = 1;
 
@@ -19,7 +19,7 @@ fn head(report: &Report) -> Map<String, Value> {
     head.into_iter().map(|(key, value)| (key.into(), value)).collect()
 }
 
-pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     for (index, (key, value)) in head(report).iter().enumerate() {
         writeln!(out, "{}\"{key}\":{value},", if index == 0 { "{" } else { "" })?;
     }
@@ -31,10 +31,14 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     Ok(writeln!(out, "\n]}}")?)
 }
 
-pub fn write_yaml(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
-    writeln!(out, "{}results:{}", yaml::to_string(&head(report))?, if report.results.is_empty() { " []" } else { "" })?;
+pub fn write_yaml(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
+    writeln!(out, "{}results:{}", to_yaml(&head(report))?, if report.results.is_empty() { " []" } else { "" })?;
     write_each(&report.results, out, |_, result, buffer| {
         // By way of a value, because a result keeps its patch as JSON text.
-        Ok(buffer.write_all(yaml::to_string(&[serde_json::to_value(result)?])?.as_bytes())?)
+        Ok(buffer.write_all(to_yaml(&[serde_json::to_value(result)?])?.as_bytes())?)
     })
+}
+
+fn to_yaml(value: &impl serde::Serialize) -> std::io::Result<String> {
+    yaml::to_string(value).map_err(std::io::Error::other)
 }

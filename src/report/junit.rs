@@ -2,15 +2,15 @@
 
 use std::io::Write;
 
+use admission::Verdict;
+use admission::finding::Action;
+use model::text::{counted, printable};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use rayon::prelude::*;
 
 use super::{ObjectResult, Report};
-use crate::engine::Verdict;
-use crate::model::finding::Action;
-use crate::model::text::{counted, printable};
 
-pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     let mut junit = quick_junit::Report::new("kubectl safeguards");
     let suites = report.results.par_chunk_by(|a, b| suite_name(a) == suite_name(b)).map(|results| {
         let mut suite = TestSuite::new(printable(suite_name(&results[0])).as_ref());
@@ -27,11 +27,11 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
         }
         junit.add_test_suite(suite);
     }
-    Ok(out.write_all(junit.to_string()?.as_bytes())?)
+    out.write_all(junit.to_string().map_err(std::io::Error::other)?.as_bytes())
 }
 
 fn suite_name<'r>(result: &'r ObjectResult) -> &'r str {
-    result.origin.map_or(&result.namespace, |origin| &origin.source.name)
+    result.location.map_or(&result.namespace, |location| &location.source.name)
 }
 
 fn test_case(result: &ObjectResult) -> TestCase {

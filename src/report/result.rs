@@ -1,28 +1,28 @@
-//! What is kept of an evaluation. It owns its data, so that a scan can drop each page of objects as it goes.
+//! What is kept of an admission. It owns its data, so that a scan can drop each page of objects as it goes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use admission::config::Configuration;
+use admission::finding::Action;
+use admission::{Admission, Notice, Verdict};
+use model::object::Object;
+use model::text::qualified;
 use serde::{Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
+use source::Source;
 
-use super::{ReportedFinding, RuleId};
-use crate::engine::{Evaluation, Verdict};
-use crate::model::finding::Action;
-use crate::model::object::Object;
-use crate::model::text::qualified;
-use crate::mutators::Notice;
-use crate::source::Source;
+use super::{ReportedFinding, ReportedRule};
 
 /// Where in a source an object was read.
 #[derive(Clone, Copy)]
-pub struct Origin<'s> {
+pub struct SourceLocation<'s> {
     pub source: &'s Source,
     pub offset: usize,
     pub may_be_quoted: bool,
 }
 
-impl Serialize for Origin<'_> {
+impl Serialize for SourceLocation<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.source.name)
     }
@@ -40,7 +40,7 @@ pub struct ObjectResult<'s> {
     pub namespace: String,
     pub name: String,
     #[serde(rename = "file", skip_serializing_if = "Option::is_none")]
-    pub origin: Option<Origin<'s>>,
+    pub location: Option<SourceLocation<'s>>,
     pub verdict: Verdict,
     pub findings: Vec<ReportedFinding>,
     #[serde(serialize_with = "patch_or_empty")]
@@ -48,8 +48,9 @@ pub struct ObjectResult<'s> {
     /// Of a live object.
     #[serde(skip)]
     pub uid: String,
+    /// Whether a policy that a user wrote has judged it.
     #[serde(skip)]
-    pub is_judged_by_group: bool,
+    pub has_custom_policy: bool,
     #[serde(skip)]
     pub notices: Vec<Notice>,
     /// The object as it would be stored, in YAML, where that was asked for.
@@ -68,28 +69,35 @@ fn patch_or_empty<S: Serializer>(patch: &Option<Box<RawValue>>, serializer: S) -
 }
 
 impl<'s> ObjectResult<'s> {
-    pub fn new(object: &Object, namespace: &str, evaluation: Evaluation, origin: Option<Origin<'s>>) -> Self {
-        let source = origin.map(|origin| origin.source);
-        let patch = Some(&evaluation.patch).filter(|patch| !patch.is_empty());
+    pub fn new(
+        object: &Object,
+        namespace: &str,
+        admission: Admission,
+        config: &Configuration,
+        location: Option<SourceLocation<'s>>,
+    ) -> Self {
+        let source = location.map(|location| location.source);
+        let is_excluded = admission.findings.is_empty() && !admission.has_custom_policy && config.excludes(namespace);
+        let patch = if admission.patch.is_empty() { None } else { to_raw_value(&admission.patch).ok() };
         Self {
-            is_judged_by_group: false,
+            cluster: None,
             api_version: object.api_version.into(),
             kind: object.kind_name.into(),
             namespace: namespace.into(),
             name: object.name().into(),
-            origin,
-            cluster: None,
+            location,
+            verdict: if is_excluded { Verdict::Excluded } else { admission.verdict() },
+            findings: admission.findings.into_iter().map(|it| ReportedFinding::new(it, object, source)).collect(),
+            patch,
             uid: String::new(),
-            verdict: evaluation.verdict,
-            patch: patch.and_then(|patch| serde_json::value::to_raw_value(patch).ok()),
-            findings: evaluation.findings.into_iter().map(|it| ReportedFinding::new(it, object.node, source)).collect(),
-            notices: evaluation.notices,
+            has_custom_policy: admission.has_custom_policy,
+            notices: admission.notices,
             manifest: None,
             diff: None,
         }
     }
 
-    /// For an object that something else judges too, which is then not excluded.
+    /// For what is found in the objects that it has made.
     pub fn add(&mut self, findings: impl IntoIterator<Item = ReportedFinding>) {
         self.findings.extend(findings);
         self.verdict = Verdict::of(self.findings.iter().map(|finding| finding.action));
@@ -107,7 +115,7 @@ impl<'s> ObjectResult<'s> {
     }
 
     /// The rules that deny it or warn about it.
-    pub fn failed_rules(&self) -> BTreeSet<&RuleId> {
+    pub fn failed_rules(&self) -> BTreeSet<&ReportedRule> {
         self.findings.iter().filter(|finding| finding.action <= Action::Warn).map(|finding| &finding.rule).collect()
     }
 
@@ -124,7 +132,7 @@ impl<'s> ObjectResult<'s> {
 
     /// `web.yaml:17:16`, or as much of that as is known.
     pub fn place(&self, finding: &ReportedFinding) -> Option<String> {
-        let name = &self.origin?.source.name;
+        let name = &self.location?.source.name;
         Some(
             finding
                 .line

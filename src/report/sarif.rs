@@ -3,22 +3,21 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use admission::finding::Action;
+use model::text::printable;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{ObjectResult, Report, ReportedFinding, RuleId, write_each};
-use crate::engine::explanation;
-use crate::model::finding::Action;
-use crate::model::text::printable;
+use super::{ObjectResult, Report, ReportedFinding, ReportedRule, write_each};
 
 const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
-pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     let findings: Vec<(&ObjectResult, &ReportedFinding)> =
         report.results.iter().flat_map(|result| result.findings.iter().map(move |finding| (result, finding))).collect();
-    let rules: BTreeSet<&RuleId> = findings.iter().map(|(_, finding)| &finding.rule).collect();
+    let rules: BTreeSet<&ReportedRule> = findings.iter().map(|(_, finding)| &finding.rule).collect();
     let rules: Vec<Value> = rules.into_iter().map(descriptor).collect();
-    let tool = json!({"driver": {"name": "kubectl-safeguards", "version": crate::VERSION, "rules": rules}});
+    let tool = json!({"driver": {"name": "kubectl-safeguards", "version": model::VERSION, "rules": rules}});
     let errors =
         report.errors.iter().map(|error| json!({"level": "error", "message": {"text": text(&error.to_string())}}));
     let errors: Vec<Value> = errors.collect();
@@ -35,19 +34,18 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
     Ok(writeln!(out, "\n]}}]}}")?)
 }
 
-fn descriptor(id: &RuleId) -> Value {
+fn descriptor(id: &ReportedRule) -> Value {
     let Some(rule) = id.built_in() else { return json!({"id": id, "shortDescription": {"text": id.summary()}}) };
-    let explanation = explanation(rule);
     json!({
-        "id": rule,
-        "shortDescription": {"text": explanation.summary},
-        "fullDescription": {"text": explanation.reason},
-        "help": {"text": explanation.remedy},
-        "properties": {"tags": [if rule.is_security() { "security" } else { "reliability" }]},
+        "id": id,
+        "shortDescription": {"text": rule.summary},
+        "fullDescription": {"text": rule.reason},
+        "help": {"text": rule.remedy},
+        "properties": {"tags": [if rule.is_best_practice() { "reliability" } else { "security" }]},
     })
 }
 
-fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<u8>) -> anyhow::Result<()> {
+fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<u8>) -> std::io::Result<()> {
     let (level, suppression) = match finding.action {
         Action::Deny => ("error", ""),
         Action::Warn => ("warning", ""),
@@ -62,8 +60,8 @@ fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<
     out.extend_from_slice(br#"},"locations":[{"logicalLocations":[{"fullyQualifiedName":"#);
     serde_json::to_writer(&mut *out, &[&title, " ", &finding.path].concat())?;
     out.extend_from_slice(b"}]");
-    if let Some(origin) = result.origin {
-        let path = origin.source.name.replace(std::path::MAIN_SEPARATOR, "/");
+    if let Some(location) = result.location {
+        let path = location.source.name.replace(std::path::MAIN_SEPARATOR, "/");
         let (scheme, uri) = (if path.starts_with('/') { "file://" } else { "" }, utf8_percent_encode(&path, IN_URI));
         // Code scanning needs a line, so a rendered template is marked at its first.
         let (line, column) = (finding.line.unwrap_or(1), finding.column.unwrap_or(1));

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
+use model::text::printable;
+
 use super::{Report, write_each};
-use crate::model::text::printable;
 
 /// Padded here, because a report can have a hundred thousand rows.
-pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     let mut rows: Vec<[&str; 7]> = vec![["CLUSTER", "NAMESPACE", "KIND", "NAME", "VERDICT", "RULE", "MESSAGE"]];
     for result in &report.results {
         let namespace = if result.namespace.is_empty() { "-" } else { &result.namespace };
@@ -21,8 +22,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
                 message,
             ]
         };
-        rows.extend(result.findings.iter().map(|it| row(it.action.participle(), it.rule.name(), &*it.message)));
-        rows.extend(result.notices.iter().map(|it| row("mutated", it.rule.name(), it.message.as_str())));
+        rows.extend(result.findings.iter().map(|it| row(it.action.past_tense(), it.rule.name(), &*it.message)));
+        rows.extend(result.notices.iter().map(|it| row("mutated", it.rule.name, it.message.as_str())));
         if result.findings.is_empty() && result.notices.is_empty() {
             rows.push(row(result.verdict.name(), "-", "-"));
         }

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 
+use admission::finding::Action;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use console::Style;
+use model::text::{counted, printable, wrap};
+use source::Provenance;
 
 use super::excerpt::Excerpt;
-use super::{ObjectResult, Report, ReportedFinding, RuleId, plain_table};
-use crate::model::finding::Action;
-use crate::model::text::{counted, printable, wrap};
-use crate::source::Provenance;
+use super::{ObjectResult, Report, ReportedFinding, ReportedRule, plain_table};
 
 /// For each rule: how many findings get an excerpt, and how many are listed at all.
 const EXCERPTS: usize = 3;
@@ -41,8 +41,8 @@ impl TextOptions {
 
 type Entry<'r, 's> = (&'r ObjectResult<'s>, &'r ReportedFinding);
 
-pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> anyhow::Result<()> {
-    let mut groups: BTreeMap<(Action, &RuleId), Vec<Entry>> = BTreeMap::new();
+pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
+    let mut groups: BTreeMap<(Action, &ReportedRule), Vec<Entry>> = BTreeMap::new();
     for result in report.results.iter().filter(|_| options.lists_findings) {
         for finding in result.findings.iter().filter(|finding| !options.quiet || finding.action <= Action::Warn) {
             groups.entry((finding.action, &finding.rule)).or_default().push((result, finding));
@@ -65,7 +65,7 @@ pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> anyh
 /// `web.yaml:17:16: denied[latest-tag] Deployment shop/web: …`
 pub fn one_line(result: &ObjectResult, finding: &ReportedFinding) -> String {
     let place = result.place(finding).map(|place| place + ": ").unwrap_or_default();
-    [&place, finding.action.participle(), "[", finding.rule.name(), "] ", &result.title(), ": ", &finding.message]
+    [&place, finding.action.past_tense(), "[", finding.rule.name(), "] ", &result.title(), ": ", &finding.message]
         .concat()
 }
 
@@ -90,20 +90,20 @@ fn write_group(entries: &[Entry], options: TextOptions, out: &mut dyn Write) -> 
 
 fn diagnostic(result: &ObjectResult, finding: &ReportedFinding, with_remedy: bool, options: TextOptions) -> String {
     let level = if finding.action == Action::Deny { Level::ERROR } else { Level::WARNING };
-    let title = level.with_name(finding.action.participle()).primary_title(printable(&finding.message));
+    let title = level.with_name(finding.action.past_tense()).primary_title(printable(&finding.message));
     let mut group = Group::with_title(title.id(finding.rule.name()));
-    let is_rendered = result.origin.is_some_and(|origin| origin.source.provenance == Provenance::Rendered);
+    let is_rendered = result.location.is_some_and(|location| location.source.provenance == Provenance::Rendered);
     let label = |place: &str| [printable(place).as_ref(), if is_rendered { " (rendered)" } else { "" }].concat();
-    let quoted = result.origin.filter(|origin| origin.may_be_quoted);
-    if let Some((origin, excerpt)) =
-        quoted.and_then(|origin| Some((origin, Excerpt::at(origin.source, finding.offset as usize)?)))
+    let quoted = result.location.filter(|location| location.may_be_quoted);
+    if let Some((location, excerpt)) =
+        quoted.and_then(|location| Some((location, Excerpt::at(location.source, finding.offset as usize)?)))
     {
         let last_key = finding.path.rsplit_once('.').map_or(&*finding.path, |(_, key)| key);
         let mark = AnnotationKind::Primary
             .span(excerpt.underlined)
             .label(finding.is_missing.then(|| format!("no {}", printable(last_key))));
         group = group.element(
-            Snippet::source(excerpt.text).path(label(&origin.source.name)).line_start(excerpt.line).annotation(mark),
+            Snippet::source(excerpt.text).path(label(&location.source.name)).line_start(excerpt.line).annotation(mark),
         );
     } else if let Some(place) = result.place(finding) {
         group = group.element(annotate_snippets::Origin::path(label(&place)));
@@ -151,14 +151,14 @@ fn write_changes(report: &Report, options: TextOptions, out: &mut dyn Write) -> 
 
 fn write_summary(
     report: &Report,
-    groups: &BTreeMap<(Action, &RuleId), Vec<Entry>>,
+    groups: &BTreeMap<(Action, &ReportedRule), Vec<Entry>>,
     options: TextOptions,
     out: &mut dyn Write,
 ) -> std::io::Result<()> {
     if !groups.is_empty() {
         let rows = groups.iter().map(|((action, rule), entries)| {
             let objects = entries.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).count();
-            [rule.to_string(), action.participle().into(), entries.len().to_string(), objects.to_string()]
+            [rule.to_string(), action.past_tense().into(), entries.len().to_string(), objects.to_string()]
         });
         writeln!(out, "{}\n", plain_table(["RULE", "RESULT", "FINDINGS", "OBJECTS"], rows))?;
     }

@@ -3,10 +3,9 @@
 //! It matters because an update is judged by what it changes, and the stored object is full of defaults and of earlier
 //! mutations that the manifest lacks.
 
+use cluster::{items, text};
+use model::quantity::Quantity;
 use serde_json::{Map, Value};
-
-use crate::cluster::{items, text};
-use crate::model::quantity::Quantity;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

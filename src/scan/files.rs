@@ -1,171 +1,245 @@
-//! Judges the objects in files.
+//! Predicts what the cluster would do with the objects in files.
 
+use admission::cluster_state::ClusterState;
+use admission::config::Configuration;
+use admission::{Chain, Context, Environment, Origin, Request, Snapshot, StateRef, UserInfo};
 use bumpalo::Bump;
+use jiff::Timestamp;
+use model::json::{copy_of_value, node_from_value};
+use model::kind::{self, Kind};
+use model::object::Object;
+use model::view::ViewResult;
+use model::yaml;
+use parking_lot::RwLock;
 use rayon::prelude::*;
+use report::{ObjectResult, Report, SourceLocation};
+use safeguards::Safeguards;
+use source::fix::{self, Rewrite};
+use source::{Diagnostic, Document, Manifest, Parsed};
 
-use super::applied::applied;
-use super::groups::{GroupFinding, Groups};
-use super::{Extras, StoredObjects, groups};
-use crate::config::{Policy, Sender};
-use crate::engine::{self, Context, Evaluation, Request, Verdict};
-use crate::fix::{self, Rewrite};
-use crate::model::facts::Facts;
-use crate::model::finding::Action;
-use crate::model::json::{copy_of_value, node_from_value};
-use crate::model::kind::{self, Kind};
-use crate::model::object::Object;
-use crate::model::view::Shaped;
-use crate::report::{ObjectResult, Origin, Report};
-use crate::source::{Document, Manifest, Parsed, Remark, yaml};
+use crate::applied::applied;
+use crate::groups::Groups;
+use crate::{ResultOptions, StoredObjects, User, policies};
 
 pub struct FileScan<'c> {
-    pub policy: &'c Policy,
+    pub config: &'c Configuration,
     pub default_namespace: &'c str,
+    pub user: &'c User,
     /// Empty unless the files are judged against a cluster.
     pub stored: &'c StoredObjects,
     pub groups: &'c Groups,
-    pub extras: Extras,
+    pub options: ResultOptions,
     pub wants_rewrites: bool,
 }
 
-#[derive(Default)]
-struct Judged<'s> {
-    results: Vec<ObjectResult<'s>>,
-    errors: Vec<Remark>,
-    rewrites: Vec<Rewrite<'s>>,
+/// The cluster, if there is one, with the files' objects in it.
+struct Files {
+    /// With all of them, so that the order of files does not matter to the rules.
+    all: Snapshot,
+    /// With those that `kubectl apply` would have stored by now, for the members of groups.
+    so_far: RwLock<ClusterState>,
+}
+
+impl Environment for Files {
+    fn now(&self) -> Timestamp {
+        self.all.now()
+    }
+
+    fn cluster_state(&self) -> StateRef<'_> {
+        self.all.cluster_state()
+    }
+
+    fn stored_so_far(&self) -> &dyn Environment {
+        &self.so_far
+    }
 }
 
 impl FileScan<'_> {
-    /// `facts` are the cluster's, if any. The files' own Services and LimitRanges take the place of their namesakes.
-    pub fn run<'s>(&self, parsed: Parsed<'s, '_>, facts: &mut Facts) -> (Report<'s>, Vec<Rewrite<'s>>) {
+    /// `state` is the cluster's, or empty.
+    pub fn run<'s>(&self, parsed: Parsed<'s, '_>, mut state: ClusterState) -> (Report<'s>, Vec<Rewrite<'s>>) {
         let Parsed { documents, errors, notes, skipped } = parsed;
-        if !self.groups.is_empty() {
-            self.groups.set_facts(facts.clone());
-        }
-        self.learn(&documents, facts);
-        let context = Context { policy: self.policy, facts, now: jiff::Timestamp::now() };
-        let judge_batch = |documents: &[Document<'s, '_>]| {
-            let (mut judged, mut arena) = (Judged::default(), Bump::new());
-            for document in documents {
-                self.judge_document(document, context, &arena, &mut judged);
-                arena.reset();
-            }
-            judged
-        };
+        self.groups.add_api_types(&mut state);
+        let so_far = if self.groups.depends_on_order() { state.clone() } else { ClusterState::default() };
+        self.add_to_state(&documents, &mut state);
+        let files = Files { all: Snapshot::new(state), so_far: so_far.into() };
+        let policies = policies::of_cluster(self.groups);
+        let user_arena = Bump::new();
+        let checker = Checker { scan: self, chain: Chain(&policies), files: &files, user: self.user.info(&user_arena) };
+
         let batch_size = if self.groups.depends_on_order() {
             usize::MAX
         } else if self.groups.is_empty() {
             64
         } else {
+            // A member may wait for a registry, so small batches keep every core busy.
             4
         };
-        let batches: Vec<Judged> = documents.par_chunks(batch_size).map(judge_batch).collect();
+        let batches: Vec<Batch> = documents.par_chunks(batch_size).map(|chunk| checker.check(chunk)).collect();
+
         let results = Vec::with_capacity(batches.iter().map(|batch| batch.results.len()).sum());
-        let (mut report, mut rewrites) = (Report { results, errors, notes, skipped, ..Report::default() }, Vec::new());
+        let mut report = Report { results, errors, notes, skipped, ..Report::default() };
+        let mut rewrites = Vec::new();
         for batch in batches {
             report.results.extend(batch.results);
             report.errors.extend(batch.errors);
             rewrites.extend(batch.rewrites);
         }
-        self.groups.add_remarks(&mut report);
+        self.groups.add_diagnostics(&mut report);
         report.errors.sort();
         (report, rewrites)
     }
 
-    fn learn(&self, documents: &[Document], facts: &mut Facts) {
-        let gives_facts = |manifest: &&Manifest| {
-            let kind: Kind =
-                kind::classify(kind::group_of(manifest.node.str("apiVersion")), manifest.node.str("kind"), &[]).0;
-            Facts::KINDS.contains(&kind)
+    /// The files' Services and LimitRanges take the place of the stored ones with the same names.
+    fn add_to_state(&self, documents: &[Document], state: &mut ClusterState) {
+        let is_kept = |manifest: &&Manifest| {
+            let group = kind::group_of(manifest.node.str("apiVersion"));
+            ClusterState::KINDS.contains(&kind::classify(group, manifest.node.str("kind"), &[]).0)
         };
-        let manifests = documents.par_iter().flat_map_iter(|document| &document.manifests).filter(gives_facts);
+        let manifests = documents.par_iter().flat_map_iter(|document| &document.manifests).filter(is_kept);
         let objects: Vec<Object> = manifests.filter_map(|manifest| Object::read(manifest.node, &[]).ok()).collect();
-        if !facts.is_empty() {
+        if !state.is_empty() {
             // `kubectl apply` keeps a stored Namespace's other labels, so those stay known.
             for object in objects.iter().filter(|object| object.kind != Kind::Namespace) {
-                facts.forget(object.kind, object.namespace_or(self.default_namespace), object.name());
+                state.remove(object.kind, object.namespace_or(self.default_namespace), object.name());
             }
         }
-        objects.iter().for_each(|object| facts.learn(object.namespace_or(self.default_namespace), object));
+        for object in &objects {
+            state.add(object.namespace_or(self.default_namespace), object);
+        }
+    }
+}
+
+/// What one thread has made of its documents.
+#[derive(Default)]
+struct Batch<'s> {
+    results: Vec<ObjectResult<'s>>,
+    errors: Vec<Diagnostic>,
+    rewrites: Vec<Rewrite<'s>>,
+}
+
+/// What all threads share.
+struct Checker<'c> {
+    scan: &'c FileScan<'c>,
+    chain: Chain<'c>,
+    files: &'c Files,
+    user: UserInfo<'c>,
+}
+
+impl Checker<'_> {
+    fn check<'s>(&self, documents: &[Document<'s, '_>]) -> Batch<'s> {
+        let mut batch = Batch::default();
+        let mut arena = Bump::new();
+        for document in documents {
+            self.check_document(document, &Context::new(self.scan.config, self.files, &arena), &mut batch);
+            arena.reset();
+        }
+        batch
     }
 
-    fn judge_document<'s: 'a, 'a>(
-        &'a self,
-        document: &Document<'s, 'a>,
-        context: Context<'a>,
-        arena: &'a Bump,
-        judged: &mut Judged<'s>,
-    ) {
-        let (source, may_be_quoted) = (document.source, document.may_be_quoted());
+    fn check_document<'s: 'a, 'a>(&'a self, document: &Document<'s, 'a>, context: &Context<'a>, batch: &mut Batch<'s>) {
+        let FileScan { groups, options, wants_rewrites, .. } = *self.scan;
+        let source = document.source;
+        let may_be_quoted = document.may_be_quoted();
         let mut changes: Vec<fix::Change> = Vec::new();
-        for manifest in document.manifests.iter().filter(|it| !self.groups.is_invalid(source, it.node.offset)) {
-            let (object, namespace, mut evaluation, by_groups) = match self.evaluate(manifest, context, arena) {
-                Ok(evaluated) => evaluated,
+        // For each change, the index of its object's result.
+        let mut changed: Vec<usize> = Vec::new();
+        for manifest in document.manifests.iter().filter(|it| !groups.is_invalid(source, it.node.offset)) {
+            let location = SourceLocation { source, offset: manifest.node.offset as usize, may_be_quoted };
+            match self.predict(manifest, location, context, &mut batch.errors) {
+                Ok(result) => batch.results.push(result),
                 Err(error) => {
-                    let offset = if error.offset == 0 { manifest.node.offset } else { error.offset };
-                    judged.errors.push(Remark::at(source, offset as usize, error.to_string()));
+                    let offset = if error.offset == 0 { location.offset } else { error.offset as usize };
+                    batch.errors.push(Diagnostic::at(source, offset, error.to_string()));
                     continue;
                 }
-            };
-            if self.wants_rewrites || self.extras.diff {
-                // A file is fixed as if its object were new, whatever the cluster holds.
-                let as_new = Request { object: &object, old: None, namespace, sender: Sender::Person };
-                let edits = match self.stored.get(&object, namespace) {
-                    Some(_) => engine::mutate(as_new, context, arena).edits,
-                    None => std::mem::take(&mut evaluation.edits),
-                };
-                changes.extend(fix::Change::new(manifest, edits, judged.results.len()));
             }
-            let text = self.extras.manifest.then(|| yaml::to_string(&evaluation.mutated)).transpose();
-            let origin = Origin { source, offset: manifest.node.offset as usize, may_be_quoted };
-            let mut result = ObjectResult::new(&object, namespace, evaluation, Some(origin));
-            by_groups.into_iter().for_each(|found| result.add(groups::reported(found, &object, Some(source))));
-            match text {
-                Ok(text) => result.manifest = text,
-                Err(error) => {
-                    judged.errors.push(Remark::at(source, origin.offset, format!("cannot print it: {error}")))
-                }
+            if (wants_rewrites || options.with_diff)
+                && let Some(change) = self.fix_of(manifest, context)
+            {
+                changes.push(change);
+                changed.push(batch.results.len() - 1);
             }
-            judged.results.push(result);
         }
-        if !changes.is_empty() {
-            let rewrite = fix::rewrite(document, &changes, arena);
-            if self.extras.diff {
-                fix::add_diffs(document, &changes, &rewrite, arena, &mut judged.results);
+        if changes.is_empty() {
+            return;
+        }
+        let rewrite = fix::rewrite(document, &changes, context.arena);
+        if options.with_diff {
+            let titles: Vec<String> = changed.iter().map(|index| batch.results[*index].title()).collect();
+            for (index, diff) in
+                changed.into_iter().zip(fix::diffs(document, &changes, &rewrite, &titles, context.arena))
+            {
+                batch.results[index].diff = diff;
             }
-            judged.rewrites.extend(self.wants_rewrites.then_some(rewrite));
+        }
+        if wants_rewrites {
+            batch.rewrites.push(rewrite);
         }
     }
 
-    fn evaluate<'a>(
+    fn predict<'s, 'a>(
         &'a self,
         manifest: &Manifest<'a>,
-        context: Context<'a>,
-        arena: &'a Bump,
-    ) -> Shaped<(Object<'a>, &'a str, Evaluation<'a>, Option<Vec<GroupFinding>>)> {
-        let (policy, kinds, sender) = (self.policy, &self.policy.custom_kinds, Sender::Person);
+        location: SourceLocation<'s>,
+        context: &Context<'a>,
+        errors: &mut Vec<Diagnostic>,
+    ) -> ViewResult<ObjectResult<'s>> {
+        let FileScan { config, stored, groups, options, .. } = *self.scan;
+        let kinds = &config.custom_kinds;
         let object = Object::read(manifest.node, kinds)?;
-        let namespace = match self.groups.is_empty() || object.kind != Kind::Other {
-            true => object.namespace_or(self.default_namespace),
-            false => self.groups.namespace_of(&object, self.default_namespace),
-        };
-        let (sent, old) = match self.stored.get(&object, namespace) {
-            Some(stored) => {
-                let sent = copy_of_value(arena, applied(&manifest.node.to_json(), stored));
-                (Some(Object::read(sent, kinds)?), Object::read(node_from_value(arena, stored), kinds).ok())
+        let namespace = self.namespace_of(&object);
+
+        let mut admission = match stored.get(&object, namespace) {
+            None => {
+                self.chain.predict(&Request::new(&object, None, namespace, self.user, Origin::Manifest), context)?
             }
-            None => (None, None),
+            Some(stored) => {
+                let old = Object::read(node_from_value(context.arena, stored), kinds).ok();
+                let new = Object::read(copy_of_value(context.arena, applied(&manifest.node.to_json(), stored)), kinds)?;
+                self.chain
+                    .predict(&Request::new(&new, old.as_ref(), namespace, self.user, Origin::Manifest), context)?
+            }
         };
-        let request = Request { object: sent.as_ref().unwrap_or(&object), old: old.as_ref(), namespace, sender };
-        let (evaluation, mut by_groups) = (engine::evaluate(request, context, arena)?, None);
-        if !self.groups.is_empty() {
-            let mutated = &Object::read(evaluation.mutated, kinds)?;
-            by_groups = self.groups.judge(Request { object: mutated, ..request }, policy, arena);
-            if evaluation.verdict != Verdict::Denied && !by_groups.iter().flatten().any(|it| it.action == Action::Deny)
-            {
-                self.groups.admit(mutated, namespace);
+        groups.add_notes(std::mem::take(&mut admission.notes));
+        if admission.is_stored() && groups.may_read(&object) {
+            let mutated = Object::read(admission.object, kinds)?;
+            let as_stored = Object::read(admission::with_defaults(&mutated, context.arena), kinds)?;
+            groups.store(&as_stored, namespace);
+            let mut so_far = self.files.so_far.write();
+            so_far.remove(object.kind, namespace, object.name());
+            so_far.add(namespace, &as_stored);
+        }
+
+        let mutated = admission.object;
+        let mut result = ObjectResult::new(&object, namespace, admission, config, Some(location));
+        if options.with_manifest {
+            match yaml::to_string(&mutated) {
+                Ok(text) => result.manifest = Some(text),
+                Err(error) => {
+                    errors.push(Diagnostic::at(location.source, location.offset, format!("cannot print it: {error}")));
+                }
             }
         }
-        Ok((object, namespace, evaluation, by_groups))
+        Ok(result)
+    }
+
+    /// A file gets only the safeguards' own mutations, and gets them as if a person sent its object for the first time.
+    fn fix_of<'m, 'a>(&'a self, manifest: &'m Manifest<'a>, context: &Context<'a>) -> Option<fix::Change<'m, 'a>> {
+        let object = Object::read(manifest.node, &context.config.custom_kinds).ok()?;
+        let request = Request::new(&object, None, self.namespace_of(&object), UserInfo::default(), Origin::Manifest);
+        fix::Change::new(manifest, Chain(&[&Safeguards]).mutate(&request, context).ok()?.edits)
+    }
+
+    /// The scope of an unknown kind may be only a guess, so it is guessed only where a policy needs it.
+    fn namespace_of<'a>(&'a self, object: &Object<'a>) -> &'a str {
+        let default = self.scan.default_namespace;
+        if object.kind != Kind::Other || !policies::may_judge(object.api_version, object.kind_name, self.scan.groups) {
+            return object.namespace_or(default);
+        }
+        match object.metadata.namespace {
+            _ if !self.files.all.state.api_type(object.api_version, object.kind_name).is_namespaced => "",
+            "" => default,
+            given => given,
+        }
     }
 }

@@ -1,68 +1,95 @@
 //! Reads a cluster's objects a page at a time, for `dry-run --live`, the preview and audits.
 
+use admission::config::Configuration;
+use admission::{Chain, Context, Snapshot, UserInfo};
+use bumpalo::Bump;
+use cluster::{Address, ApiError, Cluster, Selection, Tolerate};
+use model::kind::classify;
+use model::object::Object;
+use report::{Gap, ObjectResult, Report};
 use serde_json::value::RawValue;
+use source::Diagnostic;
 
-use super::groups::Groups;
-use super::selection::{Selector, judged_types};
-use super::tally::{Arrival, Tally};
-use super::{Extras, Purpose, cluster_facts};
-use crate::cluster::{Address, ApiError, Cluster, Selection, Tolerate};
-use crate::config::Policy;
-use crate::engine::Context;
-use crate::model::kind::classify;
-use crate::model::object::Object;
-use crate::report::{Gap, ObjectResult, Report};
-use crate::source::Remark;
+use crate::collector::{Collector, IfOwnerMissing, Judge};
+use crate::groups::Groups;
+use crate::selection::{Selector, judged_types};
+use crate::{Purpose, ResultOptions, ScanError, User, policies, read_cluster_state};
 
 pub struct LiveScan<'c> {
     pub cluster: &'c Cluster,
-    pub policy: &'c Policy,
-    pub groups: Option<&'c Groups>,
+    pub config: &'c Configuration,
+    pub groups: &'c Groups,
     pub selector: Selector<'c>,
     pub purpose: Purpose,
-    pub extras: Extras,
+    pub options: ResultOptions,
     /// The webhook is about to be installed where the API server does not enforce Pod Security labels.
     pub starts_standing_in: bool,
 }
 
-/// Sees each reported object and each Pod, with the result that it is reported under.
-pub type Visitor<'v> = &'v mut dyn FnMut(&Object, &ObjectResult, Context);
+/// An object that has a result, or one that such an object has made and that is in use.
+pub struct Visit<'v, 'a> {
+    pub object: &'v Object<'a>,
+    /// The result that it is reported under.
+    pub result: &'v ObjectResult<'static>,
+    pub is_made_by_result: bool,
+    pub user: UserInfo<'a>,
+    pub context: &'v Context<'a>,
+}
+
+/// Gets the number of objects that were just read, and of those that are newly known to exist.
+pub type OnPage<'p> = &'p dyn Fn(usize, usize);
 
 impl LiveScan<'_> {
-    /// `on_page` gets the number of objects that were just read, and of those that are newly known to exist.
-    pub async fn run(
-        &self,
-        on_page: &dyn Fn(usize, usize),
-        visit_object: Visitor<'_>,
-    ) -> anyhow::Result<Report<'static>> {
-        let (mut errors, mut gaps): (Vec<Remark>, Vec<Gap>) = Default::default();
-        let types = judged_types(self.cluster, self.policy, self.groups, &mut errors).await?;
+    pub async fn run(&self, on_page: OnPage<'_>, visitor: &mut dyn FnMut(Visit)) -> Result<Report<'static>, ScanError> {
+        let is_preview = self.purpose == Purpose::Preview;
+        let mut errors: Vec<Diagnostic> = Vec::new();
+        let groups_to_list = if is_preview { None } else { Some(self.groups) };
+        let types = judged_types(self.cluster, self.config, groups_to_list, &mut errors).await?;
         let addresses = self.selector.addresses(&types)?;
-        let mut facts = cluster_facts(self.cluster, [self.selector.namespace], &mut errors).await?;
-        facts.is_built_in_admission_off |= self.starts_standing_in;
-        self.groups.iter().filter(|groups| !groups.is_empty()).for_each(|groups| groups.set_facts(facts.clone()));
-        let context = Context { policy: self.policy, facts: &facts, now: jiff::Timestamp::now() };
-        let mut tally = Tally::new(self, context, &types, visit_object);
+        let mut state = read_cluster_state(self.cluster, [self.selector.namespace], &mut errors).await?;
+        state.is_built_in_admission_off |= self.starts_standing_in;
+        self.groups.add_api_types(&mut state);
+        // Of all policies, only groups look at the user who asks about a stored object.
+        let user = if self.groups.is_empty() { User::default() } else { User::of(self.cluster).await? };
+        let user_arena = Bump::new();
+        let policies = if is_preview { policies::of_webhook(self.groups) } else { policies::of_cluster(self.groups) };
+        let judge = Judge {
+            scan: self,
+            chain: Chain(&policies),
+            environment: &Snapshot::new(state),
+            user: user.info(&user_arena),
+            types: &types,
+        };
+
+        let mut collector = Collector::new(judge, visitor);
+        let mut gaps: Vec<Gap> = Vec::new();
         for address in &addresses {
-            let Address { resource, name, .. } = address;
-            let is_made = classify(resource.group(), &resource.kind, &[]).0.is_derived();
-            // A selected workload's Pods need not carry its labels.
-            let unselected =
-                (is_made && name.is_empty() && !self.selector.labels.is_empty()).then_some(Arrival::Unselected);
-            for arrival in [Arrival::Listed].into_iter().chain(unselected) {
-                match self.list(address, arrival, &mut tally, on_page).await {
-                    Ok(read) => anyhow::ensure!(read > 0 || name.is_empty(), "there is no {address}"),
-                    Err(error) => {
-                        errors.push(Remark::general(self.cluster.confine(error, &format!("list {address}")).await?));
-                        gaps.push(Gap { kind: if is_made { "" } else { &resource.kind }.into(), ..Gap::default() });
-                    }
+            let resource = &address.resource;
+            let is_made_by_workloads = classify(resource.group(), &resource.kind, &[]).0.is_derived();
+            let mut listed =
+                self.list(address, self.selector.labels, IfOwnerMissing::Wait, &mut collector, on_page).await;
+            if listed.is_ok() && is_made_by_workloads && address.name.is_empty() && !self.selector.labels.is_empty() {
+                // A selected workload's Pods need not carry its labels.
+                listed = self.list(address, "", IfOwnerMissing::Skip, &mut collector, on_page).await;
+            }
+            match listed {
+                Ok(0) if !address.name.is_empty() => return Err(ScanError::NotFound(address.to_string())),
+                Ok(_) => {}
+                Err(error) => {
+                    errors.push(Diagnostic::general(self.cluster.confine(error, &format!("list {address}")).await?));
+                    // Findings in a Pod stand under a workload of any kind.
+                    let kind = if is_made_by_workloads { String::new() } else { resource.kind.to_string() };
+                    gaps.push(Gap { kind, ..Gap::default() });
                 }
             }
         }
-        let mut report = tally.finish().await?;
+
+        let mut report = collector.finish().await?;
         report.errors.extend(errors);
         report.gaps = gaps;
-        self.groups.iter().for_each(|groups| groups.add_remarks(&mut report));
+        if !is_preview {
+            self.groups.add_diagnostics(&mut report);
+        }
         report.errors.sort();
         report.errors.dedup();
         report.results.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
@@ -73,21 +100,27 @@ impl LiveScan<'_> {
     async fn list(
         &self,
         address: &Address,
-        arrival: Arrival,
-        tally: &mut Tally<'_, '_>,
-        on_page: &dyn Fn(usize, usize),
+        labels: &str,
+        if_owner_missing: IfOwnerMissing,
+        collector: &mut Collector<'_>,
+        on_page: OnPage<'_>,
     ) -> Result<usize, ApiError> {
         let fields = if address.name.is_empty() { String::new() } else { format!("metadata.name={}", address.name) };
-        let (mut read, mut known) = (0, 0);
-        let visit = |items: &[&RawValue], remaining: usize| {
-            items.iter().for_each(|item| tally.add(&address.resource, item.get(), arrival));
+        let mut read = 0;
+        let mut known = 0;
+        let add_page = |items: &[&RawValue], remaining: usize| {
+            for item in items {
+                collector.add(&address.resource, item.get(), if_owner_missing);
+            }
             read += items.len();
             on_page(items.len(), (read + remaining).saturating_sub(known));
             known = known.max(read + remaining);
         };
-        let labels = if arrival == Arrival::Listed { self.selector.labels } else { "" };
         let selection = Selection { labels, fields: &fields, ..Selection::default() };
-        self.cluster.for_each_page(&address.collection(), selection, visit).await.tolerate(&[ApiError::NOT_FOUND])?;
+        self.cluster
+            .for_each_page(&address.collection(), selection, add_page)
+            .await
+            .tolerate(&[ApiError::NOT_FOUND])?;
         Ok(read)
     }
 }

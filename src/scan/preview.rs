@@ -1,31 +1,59 @@
-//! What a new configuration would do to a cluster's workloads.
+//! What a change of configuration would do: the chain's predictions under the new one, against those under the old.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
-use super::live::LiveScan;
-use super::pods::{is_running_pod, replacement_findings};
-use super::{Extras, Purpose, Selector};
-use crate::cluster::{ApiError, Cluster, Selection, Tolerate, text, types};
-use crate::config::{Policy, Spec};
-use crate::engine::{Context, Verdict};
-use crate::model::finding::Action;
-use crate::model::object::Object;
-use crate::model::rule::Rule;
-use crate::report::ObjectResult;
-use crate::source::Remark;
+use admission::config::{Configuration, Spec};
+use admission::finding::Action;
+use admission::{Admission, Chain, Context, Origin, Request, Verdict};
+use cluster::{ApiError, Cluster, Selection, Tolerate, text, types};
+use kubewarden_host::Modules;
+use model::kind::Kind;
+use model::view::ViewResult;
+use report::{ObjectResult, ReportedRule};
+use source::Diagnostic;
+
+use crate::collector::replacement;
+use crate::groups::{GroupOptions, Groups};
+use crate::live::{LiveScan, OnPage, Visit};
+use crate::status::{is_finished, is_terminating};
+use crate::{Purpose, ResultOptions, ScanError, Selector, policies};
+
+pub struct Change<'c> {
+    pub cluster: &'c Cluster,
+    pub modules: &'c Arc<Modules>,
+    /// `None` before the safeguards are installed.
+    pub old: Option<&'c Configuration>,
+    pub new: &'c Configuration,
+    /// The webhook is about to be installed where the API server does not enforce Pod Security labels.
+    pub starts_standing_in: bool,
+}
 
 #[derive(Default)]
 pub struct Preview {
-    /// Only those that are affected. Cluster-scoped objects are under "".
+    /// What the webhook would do under the new configuration. Cluster-scoped objects are under "".
     pub namespaces: BTreeMap<String, Impact>,
-    pub errors: Vec<Remark>,
+    /// Whether it would deny, mutate or strand anything that it does not today.
+    pub has_new_impact: bool,
+    /// What could not be checked.
+    pub errors: Vec<Diagnostic>,
+    /// Whether the errors could hide a stranded workload.
+    pub may_miss_stranded: bool,
 }
 
 #[derive(Default)]
 pub struct Impact {
     pub objects: Vec<Affected>,
-    /// By workload: the running Pods that could not be replaced, and the rules that would refuse them.
-    pub stranded: BTreeMap<String, (usize, BTreeSet<Rule>)>,
+    /// By the workload's kind and name.
+    pub stranded: BTreeMap<String, Stranded>,
+}
+
+/// A workload whose Pods are admitted today, and would be refused.
+#[derive(Default)]
+pub struct Stranded {
+    /// Those that could not be replaced. An idle workload has none.
+    pub running_pods: usize,
+    pub rules: BTreeSet<ReportedRule>,
 }
 
 pub struct Affected {
@@ -43,91 +71,156 @@ impl Impact {
         self.objects.iter().filter(|object| object.result.is_mutated()).count()
     }
 
+    /// An idle workload counts with its next Pod.
     pub fn stranded_pods(&self) -> usize {
-        self.stranded.values().map(|(pods, _)| pods).sum()
+        self.stranded.values().map(|workload| workload.running_pods.max(1)).sum()
     }
 }
 
 impl Preview {
-    /// A Pod that `previous` had stranded already is not this change's doing.
-    pub async fn of(
-        cluster: &Cluster,
-        policy: &Policy,
-        previous: Option<&Policy>,
-        starts_standing_in: bool,
-        on_page: &dyn Fn(usize, usize),
-    ) -> anyhow::Result<Self> {
-        let mut preview = Self::default();
-        let uninstalled = Policy::new(Spec { suspended: true, ..Spec::default() })?;
-        let mut on_pod = |pod: &Object, workload: &ObjectResult, context: Context| {
-            if !is_running_pod(pod) {
-                return;
-            }
-            let refusals = |context: Context| -> BTreeSet<Rule> {
-                replacement_findings(pod, context)
-                    .iter()
-                    .filter(|it| it.action == Action::Deny)
-                    .map(|it| it.rule)
-                    .collect()
-            };
-            let rules = refusals(context);
-            let is_leaving = !pod.node.get("metadata").get("deletionTimestamp").is_null();
-            if !rules.is_empty()
-                && !is_leaving
-                && refusals(Context { policy: previous.unwrap_or(&uninstalled), ..context }).is_empty()
-            {
-                let impact = preview.namespaces.entry(workload.namespace.clone()).or_default();
-                let (pods, all_rules) =
-                    impact.stranded.entry(format!("{} {}", workload.kind, workload.name)).or_default();
-                *pods += 1;
-                all_rules.extend(rules);
-            }
-        };
-        let scan = LiveScan {
-            cluster,
-            policy,
-            selector: Selector::default(),
-            groups: None,
-            purpose: Purpose::Check,
-            extras: Extras::default(),
-            starts_standing_in,
-        };
-        let mut report = scan.run(on_page, &mut on_pod).await?;
-        // What namespace labels refuse is not this change's doing either.
-        for result in
-            report.results.iter_mut().filter(|_| !starts_standing_in && !policy.changes_admission_defaults(previous))
-        {
-            result.retain(|finding| finding.rule != Rule::Admission.into());
-        }
-        let autoscaled = autoscaled(cluster).await?;
-        for result in
-            report.results.into_iter().filter(|result| result.verdict < Verdict::Allowed || result.is_mutated())
-        {
-            let is_resized = result.notices.iter().any(|notice| notice.rule == Rule::ResourceRequests);
-            let is_autoscaled =
-                is_resized && autoscaled.contains(&[&result.namespace, &result.kind, &result.name].map(String::clone));
-            preview
-                .namespaces
-                .entry(result.namespace.clone())
-                .or_default()
-                .objects
-                .push(Affected { result, is_autoscaled });
-        }
-        Ok(Self { errors: report.errors, ..preview })
-    }
-
-    pub fn stranded_pods(&self) -> usize {
-        self.namespaces.values().map(Impact::stranded_pods).sum()
+    pub fn stranded(&self) -> impl Iterator<Item = &Stranded> {
+        self.namespaces.values().flat_map(|impact| impact.stranded.values())
     }
 }
 
-/// Namespace, kind and name.
-async fn autoscaled(cluster: &Cluster) -> Result<HashSet<[String; 3]>, ApiError> {
-    let autoscalers =
-        cluster.list(&types::AUTOSCALER.at("", ""), Selection::default()).await.tolerate(&[ApiError::FORBIDDEN])?;
-    let target = |autoscaler: &serde_json::Value| {
+impl Change<'_> {
+    pub async fn preview(&self, on_page: OnPage<'_>) -> Result<Preview, ScanError> {
+        let uninstalled = Configuration::new(Spec { suspended: true, ..Spec::default() }, &[]);
+        let uninstalled = uninstalled.expect("the default configuration is valid");
+        let old_config = self.old.unwrap_or(&uninstalled);
+        let old_groups = self.groups(old_config).await?;
+        let new_groups = self.groups(self.new).await?;
+        let comparison = Comparison {
+            old_config,
+            old_chain: Chain(&policies::of_cluster(&old_groups)),
+            new_chain: Chain(&policies::of_cluster(&new_groups)),
+            has_groups: !new_groups.is_empty(),
+        };
+        let scan = LiveScan {
+            cluster: self.cluster,
+            config: self.new,
+            groups: &new_groups,
+            selector: Selector::default(),
+            purpose: Purpose::Preview,
+            options: ResultOptions::default(),
+            starts_standing_in: self.starts_standing_in,
+        };
+
+        let mut preview = Preview::default();
+        let mut compare = |visit: Visit| {
+            if let Err(error) = comparison.add(&visit, &mut preview) {
+                preview.errors.push(Diagnostic::general(format!("{}: {error}", visit.result.title())));
+            }
+        };
+        let mut report = scan.run(on_page, &mut compare).await?;
+
+        preview.errors.append(&mut report.errors);
+        // A group that cannot be evaluated from here, with or without the change, must not block every change.
+        let old_errors = old_groups.errors();
+        let new_errors = new_groups.errors();
+        let has_unchecked = !preview.errors.is_empty() || !new_errors.is_subset(&old_errors);
+        preview.may_miss_stranded = has_unchecked && self.can_deny(&new_groups);
+        preview.errors.extend(new_errors);
+
+        let autoscaled = autoscaled_workloads(self.cluster).await?;
+        for result in report.results.into_iter().filter(|it| it.verdict < Verdict::Allowed || it.is_mutated()) {
+            let is_resized = result.notices.iter().any(|notice| notice.rule == &safeguards::RESOURCE_REQUESTS);
+            let is_autoscaled = is_resized && autoscaled.contains(&result.name_in_full());
+            let impact = preview.namespaces.entry(result.namespace.clone()).or_default();
+            impact.objects.push(Affected { result, is_autoscaled });
+        }
+        Ok(preview)
+    }
+
+    /// The configuration decides which groups are valid, and how they reach registries.
+    async fn groups(&self, config: &Configuration) -> Result<Groups, ApiError> {
+        let cluster = Some(self.cluster);
+        let options = GroupOptions { config, cluster, modules: self.modules, purpose: Purpose::Preview, only: &[] };
+        if config.spec.suspended { Ok(Groups::none(options)) } else { Groups::stored(options).await }
+    }
+
+    fn can_deny(&self, groups: &Groups) -> bool {
+        self.new.enforces_any_rule()
+            || self.starts_standing_in
+            || self.new.spec.pod_security_admission != self.old.and_then(|old| old.spec.pod_security_admission.clone())
+            || !groups.is_empty()
+            || self.old.is_some_and(|old| old.spec.suspended)
+    }
+}
+
+struct Comparison<'c> {
+    old_config: &'c Configuration,
+    old_chain: Chain<'c>,
+    new_chain: Chain<'c>,
+    has_groups: bool,
+}
+
+impl Comparison<'_> {
+    fn add(&self, visit: &Visit, preview: &mut Preview) -> ViewResult<()> {
+        if !preview.has_new_impact && !visit.is_made_by_result {
+            preview.has_new_impact = self.is_newly_denied_or_mutated(visit)?;
+        }
+        let object = visit.object;
+        if !object.kind.runs_pods() || is_finished(object) || is_terminating(object) {
+            return Ok(());
+        }
+        let rules = refusing_rules(next_pods(self.new_chain, visit, visit.context)?);
+        // The old groups are asked either way, so that their errors can be compared with those of the new ones.
+        if rules.is_empty() && !self.has_groups {
+            return Ok(());
+        }
+        let old_context = Context { config: self.old_config, ..*visit.context };
+        let was_admitted = refusing_rules(next_pods(self.old_chain, visit, &old_context)?).is_empty();
+        if was_admitted && !rules.is_empty() {
+            let ObjectResult { namespace, kind, name, .. } = visit.result;
+            let impact = preview.namespaces.entry(namespace.clone()).or_default();
+            let stranded = impact.stranded.entry(format!("{kind} {name}")).or_default();
+            stranded.running_pods += usize::from(object.kind == Kind::Pod);
+            stranded.rules.extend(rules);
+            preview.has_new_impact = true;
+        }
+        Ok(())
+    }
+
+    fn is_newly_denied_or_mutated(&self, visit: &Visit) -> ViewResult<bool> {
+        let result = visit.result;
+        if result.verdict != Verdict::Denied && !result.is_mutated() && !self.has_groups {
+            return Ok(false);
+        }
+        let request = Request::new(visit.object, None, visit.object.metadata.namespace, visit.user, Origin::Stored);
+        let before = self.old_chain.predict(&request, &Context { config: self.old_config, ..*visit.context })?;
+        let was_denied_by = |rule: &str| before.findings_with(Action::Deny).any(|old| old.rule.name() == rule);
+        let mut denials = result.findings.iter().filter(|finding| finding.action == Action::Deny);
+        Ok(denials.any(|finding| !was_denied_by(finding.rule.name()))
+            || result.notices.iter().any(|notice| !before.notices.contains(notice)))
+    }
+}
+
+/// What becomes of the Pod that would replace a stored one, or of all that a workload would make from its template.
+fn next_pods<'a>(chain: Chain, visit: &Visit<'_, 'a>, context: &Context<'a>) -> ViewResult<Admission<'a>> {
+    let stored = visit.object;
+    if stored.kind == Kind::Pod {
+        chain.admit(&Request::replacing(replacement(stored, context)?.as_ref().unwrap_or(stored)), context)
+    } else {
+        let workload = Request::new(stored, None, stored.metadata.namespace, visit.user, Origin::Stored);
+        chain.predict_creations(&workload, context)
+    }
+}
+
+/// A policy that could not be evaluated from here says nothing about what the cluster does.
+fn refusing_rules(admission: Admission) -> BTreeSet<ReportedRule> {
+    let refusals = admission.findings_with(Action::Deny).filter(|finding| !finding.is_error());
+    refusals.map(|finding| finding.rule.clone().into()).collect()
+}
+
+/// Each as `Deployment shop/web`.
+async fn autoscaled_workloads(cluster: &Cluster) -> Result<HashSet<String>, ApiError> {
+    let autoscalers = cluster.list(&types::AUTOSCALER.at("", ""), Selection::default()).await;
+    let mut workloads = HashSet::new();
+    for autoscaler in autoscalers.tolerate(&[ApiError::FORBIDDEN])?.unwrap_or_default() {
         let target = &autoscaler["spec"]["scaleTargetRef"];
-        [&autoscaler["metadata"]["namespace"], &target["kind"], &target["name"]].map(|value| text(value).to_owned())
-    };
-    Ok(autoscalers.iter().flatten().map(target).collect())
+        let namespace = text(&autoscaler["metadata"]["namespace"]);
+        workloads.insert(format!("{} {namespace}/{}", text(&target["kind"]), text(&target["name"])));
+    }
+    Ok(workloads)
 }

@@ -1,12 +1,13 @@
 //! Which live objects to look at.
 
-use anyhow::{Context, ensure};
+use admission::config::Configuration;
+use admission::rule::kinds_judged_by;
+use cluster::{Address, ApiError, Cluster, ResourceType, Served};
+use model::kind::{BUILT_IN, BuiltIn};
+use source::Diagnostic;
 
 use super::groups::Groups;
-use crate::cluster::{Address, ApiError, Cluster, ResourceType, Served};
-use crate::config::Policy;
-use crate::model::kind::{BUILT_IN, BuiltIn};
-use crate::source::Remark;
+use crate::ScanError;
 
 #[derive(Clone, Copy, Default)]
 pub struct Selector<'s> {
@@ -20,12 +21,12 @@ pub struct Selector<'s> {
 /// The types that the rules or the groups judge and the cluster serves, parents first.
 pub async fn judged_types(
     cluster: &Cluster,
-    policy: &Policy,
+    config: &Configuration,
     groups: Option<&Groups>,
-    errors: &mut Vec<Remark>,
+    errors: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Served>, ApiError> {
     let mut types = Vec::new();
-    for custom in &policy.custom_kinds {
+    for custom in &config.custom_kinds {
         let mut versions = served_in(cluster, &custom.group, &mut |error| errors.push(error)).await?;
         versions.retain(|served| served.resource.kind == custom.kind);
         let is_meant = |Served { resource, .. }: &&Served| {
@@ -34,19 +35,16 @@ pub async fn judged_types(
         };
         match (versions.iter().find(is_meant), versions.first()) {
             (Some(served), _) => types.push(served.clone()),
-            (None, Some(Served { resource, .. })) => errors.push(Remark::general(format!(
+            (None, Some(Served { resource, .. })) => errors.push(Diagnostic::general(format!(
                 "the cluster serves {} as {} in {}, and not as workloadKinds has it",
                 resource.kind, resource.plural, resource.api_version
             ))),
             (None, None) => {}
         }
     }
-    let built_in = |known: &BuiltIn| Served {
-        resource: known.into(),
-        is_namespaced: !known.kind.is_cluster_scoped(),
-        can_be_listed: true,
-    };
-    types.extend(BUILT_IN.iter().filter(|known| known.kind.is_judged()).map(built_in));
+    let built_in =
+        |known: &BuiltIn| Served { resource: known.into(), is_namespaced: known.is_namespaced, can_be_listed: true };
+    types.extend(kinds_judged_by(safeguards::all_rules().iter().copied()).into_iter().map(built_in));
     for served in groups.into_iter().flat_map(Groups::types).filter(|served| served.can_be_listed) {
         if !types.iter().any(|known| known.resource.is(&served.resource.api_version, &served.resource.kind)) {
             types.push(served.clone());
@@ -59,31 +57,31 @@ pub async fn judged_types(
 pub async fn served_in(
     cluster: &Cluster,
     group: &str,
-    on_error: &mut dyn FnMut(Remark),
+    on_error: &mut dyn FnMut(Diagnostic),
 ) -> Result<Vec<Served>, ApiError> {
     let error = match cluster.served_in(group).await {
         Ok(served) => return Ok(served),
         Err(error) => error,
     };
-    on_error(Remark::general(cluster.confine(error, &format!("discover {group}")).await?));
+    on_error(Diagnostic::general(cluster.confine(error, &format!("discover {group}")).await?));
     Ok(Vec::new())
 }
 
 impl Selector<'_> {
-    pub fn addresses(&self, types: &[Served]) -> anyhow::Result<Vec<Address>> {
+    pub fn addresses(&self, types: &[Served]) -> Result<Vec<Address>, ScanError> {
         let (words, name) = self.objects.split_once('/').unwrap_or((self.objects, ""));
         let mut wanted: Vec<&Served> = Vec::new();
         for word in words.split(',').filter(|word| !matches!(*word, "" | "all")) {
-            wanted.push(types.iter().find(|served| is_named(&served.resource, word)).with_context(|| {
-                let names: Vec<&str> = types.iter().map(|served| served.resource.plural.as_ref()).collect();
-                format!("no rule judges the type {word:?}. Choose from {}; for a file, use -f", names.join(", "))
-            })?);
+            let Some(served) = types.iter().find(|served| is_named(&served.resource, word)) else {
+                let known = types.iter().map(|served| served.resource.plural.to_string()).collect();
+                return Err(ScanError::UnknownType { word: word.into(), known });
+            };
+            wanted.push(served);
         }
-        let is_found_by_name = !self.namespace.is_empty() || wanted.iter().all(|served| !served.is_namespaced);
-        ensure!(
-            name.is_empty() || (wanted.len() == 1 && is_found_by_name),
-            "TYPE/NAME needs one type and one namespace: use -n, not -A"
-        );
+        let has_one_namespace = !self.namespace.is_empty() || wanted.iter().all(|served| !served.is_namespaced);
+        if !name.is_empty() && (wanted.len() != 1 || !has_one_namespace) {
+            return Err(ScanError::AmbiguousName);
+        }
         let is_wanted = |served: &&Served| match wanted.is_empty() {
             true => self.namespace.is_empty() || served.is_namespaced,
             false => wanted.iter().any(|it| it.resource == served.resource),

@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use admission::cluster_state::ClusterState;
+use admission::config::Configuration;
+use cluster::{Address, ApiError, Cluster};
 use futures::{StreamExt, TryStreamExt};
+use model::api_type::ApiType;
+use model::kind::group_of;
+use model::node::Node;
+use model::object::Object;
 use serde_json::Value;
+use source::Diagnostic;
 
-use super::cluster_facts;
 use super::groups::Groups;
+use super::read_cluster_state;
 use super::selection::judged_types;
-use crate::cluster::{Address, ApiError, Cluster};
-use crate::config::Policy;
-use crate::model::facts::Facts;
-use crate::model::kind::group_of;
-use crate::model::node::Node;
-use crate::model::object::Object;
-use crate::source::Remark;
+use crate::policies::may_judge;
 
 const CONCURRENT_READS: usize = 16;
 
@@ -22,24 +24,34 @@ const CONCURRENT_READS: usize = 16;
 pub struct StoredObjects(HashMap<[String; 4], Value>);
 
 impl StoredObjects {
-    /// Also returns the facts of the objects' namespaces.
+    /// Also returns the state of the objects' namespaces.
     pub async fn fetch<'a>(
         cluster: &Cluster,
-        policy: &Policy,
+        config: &Configuration,
         groups: &Groups,
         manifests: impl Iterator<Item = Node<'a>>,
         default_namespace: &str,
-        gaps: &mut Vec<Remark>,
-    ) -> Result<(Self, Facts), ApiError> {
-        let types = judged_types(cluster, policy, Some(groups), gaps).await?;
-        let address = |node: Node| {
-            let served = types.iter().find(|served| served.resource.is(node.str("apiVersion"), node.str("kind")))?;
-            let [namespace, name] = ["namespace", "name"].map(|key| node.get("metadata").str(key));
-            Some(served.at(if namespace.is_empty() { default_namespace } else { namespace }, name))
-        };
-        let addresses: Vec<Address> = manifests.filter_map(address).collect();
-        let namespaces: BTreeSet<&str> =
-            addresses.iter().map(|it| it.namespace.as_str()).filter(|it| !it.is_empty()).collect();
+        gaps: &mut Vec<Diagnostic>,
+    ) -> Result<(Self, ClusterState), ApiError> {
+        let types = judged_types(cluster, config, Some(groups), gaps).await?;
+        let mut addresses: Vec<Address> = Vec::new();
+        let mut namespaces: BTreeSet<&str> = BTreeSet::new();
+        for node in manifests {
+            let (api_version, kind) = (node.str("apiVersion"), node.str("kind"));
+            let namespace = match node.get("metadata").str("namespace") {
+                "" => default_namespace,
+                given => given,
+            };
+            let served = types.iter().find(|served| served.resource.is(api_version, kind));
+            addresses.extend(served.map(|served| served.at(namespace, node.get("metadata").str("name"))));
+            let is_judged_in_namespace = match served {
+                Some(served) => served.is_namespaced,
+                None => may_judge(api_version, kind, groups) && ApiType::guess(kind).is_namespaced,
+            };
+            if is_judged_in_namespace {
+                namespaces.insert(namespace);
+            }
+        }
         let read = async |address: &Address| {
             let key =
                 [address.resource.group(), &address.resource.kind, &address.namespace, &address.name].map(String::from);
@@ -48,7 +60,7 @@ impl StoredObjects {
         let reads = futures::stream::iter(addresses.iter().filter(|address| !address.name.is_empty())).map(read);
         let found: Vec<Option<([String; 4], Value)>> =
             reads.buffer_unordered(CONCURRENT_READS).try_collect::<_>().await?;
-        Ok((Self(found.into_iter().flatten().collect()), cluster_facts(cluster, namespaces, gaps).await?))
+        Ok((Self(found.into_iter().flatten().collect()), read_cluster_state(cluster, namespaces, gaps).await?))
     }
 
     pub fn get(&self, object: &Object, namespace: &str) -> Option<&Value> {

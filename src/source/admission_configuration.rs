@@ -2,25 +2,26 @@
 
 use std::path::Path;
 
+use admission::config::{Fields, drop_nulls};
 use bumpalo::Bump;
+use model::node::Node;
+use model::yaml;
 use serde_json::{Value, json};
 
 use super::configuration::locate;
-use super::{Provenance, Remark, Source, yaml};
-use crate::config::{Fields, Policy, drop_nulls};
-use crate::model::node::Node;
+use super::{Diagnostic, Provenance, Source};
 
 const VERSIONS: [&str; 3] = ["v1", "v1beta1", "v1alpha1"];
 pub const FIELD: &str = "podSecurityAdmission";
 
 /// A `PodSecurityConfiguration`, alone or in an `AdmissionConfiguration`, as the value of `spec.podSecurityAdmission`.
-pub fn read_admission_configuration(path: &Path) -> Result<Value, Remark> {
+pub fn read_admission_configuration(path: &Path) -> Result<Value, Diagnostic> {
     read(path, true)
 }
 
-fn read(path: &Path, may_refer: bool) -> Result<Value, Remark> {
+fn read(path: &Path, may_refer: bool) -> Result<Value, Diagnostic> {
     let (source, arena) = (Source::read(Provenance::Named(path.into()))?, Bump::new());
-    let at = |offset: u32, message: &str| Remark::at(&source, offset as usize, message);
+    let at = |offset: u32, message: &str| Diagnostic::at(&source, offset as usize, message);
     let mut node = yaml::parse(&arena, &source.text, 0).map_err(|error| at(error.offset as u32, &error.message))?.root;
     if node.str("kind") == "AdmissionConfiguration" {
         let is_ours = |plugin: &&Node| plugin.str("name") == "PodSecurity";
@@ -45,7 +46,7 @@ fn read(path: &Path, may_refer: bool) -> Result<Value, Remark> {
     let own = node.entries().iter().filter(|entry| !matches!(entry.key, "apiVersion" | "kind"));
     let mut settings = Value::Object(own.map(|entry| (entry.key.to_owned(), entry.node.to_json())).collect());
     drop_nulls(&mut settings);
-    Policy::from_fields(&Fields::from_iter([(FIELD.into(), json!(settings))])).map_err(|error| {
+    safeguards::configuration(&Fields::from_iter([(FIELD.into(), json!(settings))])).map_err(|error| {
         let field = error.field.strip_prefix(FIELD).unwrap_or_default().trim_start_matches('.');
         at(locate(node, field), &format!("{field}: {}", error.problem))
     })?;

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use super::{Provenance, Remark, Source, parse_all};
-use crate::config::{self, Fields, Policy, drop_nulls};
-use crate::model::node::Node;
-use crate::model::text::did_you_mean;
+use admission::config::{self, Fields, drop_nulls};
+use model::node::Node;
+use model::text::did_you_mean;
+
+use super::{Diagnostic, Provenance, Source, parse_all};
 
 /// The fields that the file's `DeploymentSafeguards` names. Other objects may stand beside it, as `render` writes them.
-pub fn read_configuration(path: &Path) -> Result<Fields, Remark> {
+pub fn read_configuration(path: &Path) -> Result<Fields, Diagnostic> {
     let provenance = if path == Path::new("-") { Provenance::Stdin } else { Provenance::Named(path.into()) };
     let (sources, mut arenas) = ([Source::read(provenance)?], Vec::new());
     let (source, parsed) = (&sources[0], parse_all(&sources, &mut arenas, &|_| {}));
@@ -19,9 +20,9 @@ pub fn read_configuration(path: &Path) -> Result<Fields, Remark> {
     }
     let mut ours =
         parsed.nodes().filter(|node| node.str("kind") == config::KIND && node.str("apiVersion") == config::API_VERSION);
-    let at = |offset: u32, message: String| Remark::at(source, offset as usize, message);
+    let at = |offset: u32, message: String| Diagnostic::at(source, offset as usize, message);
     let resource =
-        ours.next().ok_or_else(|| Remark::about(&source.name, format!("it holds no configuration: {expected}")))?;
+        ours.next().ok_or_else(|| Diagnostic::about(&source.name, format!("it holds no configuration: {expected}")))?;
     if let Some(second) = ours.next() {
         return Err(at(second.offset, format!("this is a second {}; keep one", config::KIND)));
     }
@@ -40,7 +41,7 @@ pub fn read_configuration(path: &Path) -> Result<Fields, Remark> {
     // `excludedNamespaces:` with nothing after it is an empty list to its author, and absent to the API server.
     fields.values_mut().for_each(drop_nulls);
     let named: Fields = fields.clone().into_iter().filter(|(_, value)| !value.is_null()).collect();
-    Policy::from_fields(&named).map_err(|error| at(locate(spec, &error.field), error.to_string()))?;
+    safeguards::configuration(&named).map_err(|error| at(locate(spec, &error.field), error.to_string()))?;
     Ok(fields)
 }
 

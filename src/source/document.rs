@@ -4,15 +4,15 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use bumpalo::Bump;
+use model::json::JsonReader;
+use model::kind;
+use model::node::{Entry, Node, Value};
+use model::path::FieldPath;
+use model::yaml::{self, SyntaxError, Tree};
 use rayon::prelude::*;
 use serde::de::IgnoredAny;
 
-use super::yaml::{self, SyntaxError, Tree};
-use super::{Provenance, Remark, Source, split};
-use crate::model::json::JsonReader;
-use crate::model::kind;
-use crate::model::node::{Entry, Node, Value};
-use crate::model::path::FieldPath;
+use super::{Diagnostic, Provenance, Source, split};
 
 /// Room for `kubectl get --all-namespaces` of a large cluster, which is one document.
 const MAX_DOCUMENT: usize = 64 << 20;
@@ -53,8 +53,8 @@ impl Document<'_, '_> {
 #[derive(Default)]
 pub struct Parsed<'s, 'a> {
     pub documents: Vec<Document<'s, 'a>>,
-    pub errors: Vec<Remark>,
-    pub notes: Vec<Remark>,
+    pub errors: Vec<Diagnostic>,
+    pub notes: Vec<Diagnostic>,
     /// Files in folders that are not Kubernetes manifests.
     pub skipped: usize,
 }
@@ -150,10 +150,10 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
         let range = match &piece.range {
             Ok(range) if range.len() > MAX_DOCUMENT => {
                 let message = format!("this document is larger than {} MiB: split it with ---", MAX_DOCUMENT >> 20);
-                return self.errors.push(Remark::at(source, range.start, message));
+                return self.errors.push(Diagnostic::at(source, range.start, message));
             }
             Ok(range) => range.clone(),
-            Err(error) => return self.errors.push(Remark::at(source, error.offset, &error.message)),
+            Err(error) => return self.errors.push(Diagnostic::at(source, error.offset, &error.message)),
         };
         let text = &source.text[range.clone()];
         let tree = if is_json {
@@ -166,7 +166,7 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
             Err(SyntaxError { offset, message }) => {
                 let hint =
                     if text.contains("{{") { " (if this is a template, render it first, as --helm does)" } else { "" };
-                return self.errors.push(Remark::at(source, offset, message + hint));
+                return self.errors.push(Diagnostic::at(source, offset, message + hint));
             }
         };
         let mut document = Document { source, range, is_json, root, manifests: Vec::new(), has_rejected_item: false };
@@ -175,8 +175,9 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
         }
         if !document.manifests.is_empty() {
             let note = |entry: &Entry| format!("the key {:?} is repeated; like kubectl, this uses the last", entry.key);
-            self.notes
-                .extend(repeated_keys.iter().map(|entry| Remark::at(source, entry.key_offset as usize, note(entry))));
+            self.notes.extend(
+                repeated_keys.iter().map(|entry| Diagnostic::at(source, entry.key_offset as usize, note(entry))),
+            );
             self.documents.push(document);
         }
     }
@@ -207,7 +208,7 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
             !is_kustomization && (names_built_in || (node.get("metadata").is_map() && node.get("spec").is_map()));
         document.has_rejected_item = true;
         if !is_found || was_meant {
-            self.errors.push(Remark::at(document.source, node.offset as usize, problem));
+            self.errors.push(Diagnostic::at(document.source, node.offset as usize, problem));
         }
     }
 }

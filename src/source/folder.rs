@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ignore::{DirEntry, WalkBuilder};
 use parking_lot::Mutex;
 
-use super::{Inputs, Kustomization, Remark};
+use super::{Diagnostic, Inputs, Kustomization};
 
 /// The YAML and JSON files below `folder`, sorted. Ignore files are not honoured, because kubectl would apply those too.
 pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
@@ -36,7 +36,7 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
                 fragments.extend(Kustomization::read(entry.path()).patch_files);
                 inputs.kustomizations.push(entry.path().to_owned());
                 let advice = format!("a kustomization, not rendered here: check it with -k {}", base.display());
-                inputs.notes.push(Remark::about(entry.path().display(), advice));
+                inputs.notes.push(Diagnostic::about(entry.path().display(), advice));
                 inputs.skipped += 1;
             }
             Ok(entry) if has_manifest_extension(entry.path()) && is_file(&entry) => {
@@ -44,7 +44,7 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
                 files.push(entry.into_path());
             }
             Ok(_) => {}
-            Err(error) => inputs.errors.push(Remark::general(error.to_string())),
+            Err(error) => inputs.errors.push(Diagnostic::general(error.to_string())),
         }
     }
     inputs.notes.extend(charts.lock().iter().map(|chart| chart_note(chart)));
@@ -60,9 +60,9 @@ fn chart_of(folder: &Path) -> Option<PathBuf> {
     Some(if chart.as_os_str().is_empty() { PathBuf::from(".") } else { chart.to_owned() })
 }
 
-fn chart_note(chart: &Path) -> Remark {
+fn chart_note(chart: &Path) -> Diagnostic {
     let advice = format!("Helm templates, not rendered here: check them with --helm {}", chart.display());
-    Remark::about(chart.join("templates").display(), advice)
+    Diagnostic::about(chart.join("templates").display(), advice)
 }
 
 fn is_file(entry: &DirEntry) -> bool {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::{Provenance, Remark, Source, folder};
+use super::{Diagnostic, Provenance, Source, folder};
 
 /// About 100,000 workloads. More can be passed as several files.
 const MAX_INPUT: u64 = 100 << 20;
@@ -15,8 +15,8 @@ const MAX_INPUT: u64 = 100 << 20;
 #[derive(Default)]
 pub struct Inputs {
     pub sources: Vec<Source>,
-    pub errors: Vec<Remark>,
-    pub notes: Vec<Remark>,
+    pub errors: Vec<Diagnostic>,
+    pub notes: Vec<Diagnostic>,
     /// Files in folders that were not opened, being parts of a kustomization.
     pub skipped: usize,
     /// The kustomizations that were met in folders.
@@ -41,7 +41,7 @@ impl Inputs {
             let mut seen: HashSet<Option<PathBuf>> = HashSet::new();
             wanted.retain(|it| seen.insert(it.path().map(|path| path.canonicalize().unwrap_or_else(|_| path.into()))));
         }
-        for result in wanted.into_par_iter().map(Source::read).collect::<Vec<Result<Source, Remark>>>() {
+        for result in wanted.into_par_iter().map(Source::read).collect::<Vec<Result<Source, Diagnostic>>>() {
             match result {
                 Ok(source) => inputs.sources.push(source),
                 Err(error) => inputs.errors.push(error),
@@ -72,7 +72,7 @@ impl Provenance {
 }
 
 impl Source {
-    pub fn read(provenance: Provenance) -> Result<Self, Remark> {
+    pub fn read(provenance: Provenance) -> Result<Self, Diagnostic> {
         let name = provenance
             .path()
             .map_or("<stdin>".into(), |path| path.strip_prefix(".").unwrap_or(path).display().to_string());
@@ -83,9 +83,9 @@ impl Source {
         match bytes {
             Ok(bytes) => Ok(Self::decode(name, &bytes, provenance)),
             Err(_) if name.starts_with("http:") || name.starts_with("https:") => {
-                Err(Remark::about(name, "dry-run downloads nothing: pipe the file in, with -f -"))
+                Err(Diagnostic::about(name, "dry-run downloads nothing: pipe the file in, with -f -"))
             }
-            Err(error) => Err(Remark::about(name, format!("cannot read it: {error}"))),
+            Err(error) => Err(Diagnostic::about(name, format!("cannot read it: {error}"))),
         }
     }
 }

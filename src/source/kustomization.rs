@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bumpalo::Bump;
+use model::node::Node;
+use model::yaml;
 
-use super::{Provenance, Source, split, yaml};
-use crate::model::node::Node;
+use super::{Provenance, Source, split};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// The fields that can set any field of an object.

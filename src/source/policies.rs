@@ -2,66 +2,74 @@
 
 use std::path::Path;
 
+use admission::config::{ConfigError, Configuration};
 use bumpalo::Bump;
+use kubewarden::{Group, GroupKind, is_group};
+use model::node::{Entry, Node};
+use model::yaml;
 use serde_json::{Value, json};
 
 use super::configuration::locate;
-use super::{Provenance, Remark, Source, parse_all, yaml};
-use crate::config::{ConfigError, Policy};
-use crate::groups::{Group, Standing, is_group};
-use crate::model::node::{Entry, Node};
+use super::{Diagnostic, Provenance, Source, parse_all};
 
 /// The name of a single policy's only member.
 const ONLY_MEMBER: &str = "policy";
 const OF_A_MEMBER: [&str; 4] = ["module", "settings", "contextAwareResources", "timeoutEvalSeconds"];
 
 /// A map from names to groups and single policies. A file of group resources will do as well.
-pub fn read_policies(path: &Path, policy: &Policy) -> Result<Vec<Group>, Remark> {
+pub fn read_policies(path: &Path, config: &Configuration) -> Result<Vec<Group>, Diagnostic> {
     let (sources, mut arenas) = ([Source::read(Provenance::Named(path.into()))?], Vec::new());
     let (source, parsed) = (&sources[0], parse_all(&sources, &mut arenas, &|_| {}));
     let mut groups: Vec<Group> = Vec::new();
     if parsed.documents.is_empty() {
         let arena = Bump::new();
-        let tree = yaml::parse(&arena, &source.text, 0).map_err(|it| Remark::at(source, it.offset, it.message))?;
+        let tree = yaml::parse(&arena, &source.text, 0).map_err(|it| Diagnostic::at(source, it.offset, it.message))?;
         if let Some(entry) = tree.repeated_keys.first() {
-            return Err(Remark::at(source, entry.key_offset as usize, format!("the key {:?} is repeated", entry.key)));
+            return Err(Diagnostic::at(
+                source,
+                entry.key_offset as usize,
+                format!("the key {:?} is repeated", entry.key),
+            ));
         }
         for entry in tree.root.entries() {
             let at_fault = |error: ConfigError| {
                 let field = error.field.strip_prefix(&format!("policies.{ONLY_MEMBER}.")).unwrap_or(&error.field);
                 let field = if field == "mode" { "policyMode" } else { field };
                 let message = format!("{}.{field}: {}", entry.key, error.problem);
-                Remark::at(source, locate(entry.node, field) as usize, message)
+                Diagnostic::at(source, locate(entry.node, field) as usize, message)
             };
             groups.push(from_entry(entry).map_err(at_fault)?);
         }
     } else {
         parsed.errors.first().cloned().map_or(Ok(()), Err)?;
         for node in parsed.nodes().filter(|node| is_group(node.str("apiVersion"), node.str("kind"))) {
-            groups.push(read_group(node, "default", policy).map_err(|error| group_error(source, node, &error))?);
+            groups.push(read_group(node, "default", config).map_err(|error| group_error(source, node, &error))?);
         }
     }
     match groups.is_empty() {
-        true => Err(Remark::about(&source.name, "it holds no policy: write a map from names to policies or groups")),
+        true => {
+            Err(Diagnostic::about(&source.name, "it holds no policy: write a map from names to policies or groups"))
+        }
         false => Ok(groups),
     }
 }
 
 /// A resource of either kind.
-pub fn read_group(node: Node, default_namespace: &str, policy: &Policy) -> Result<Group, ConfigError> {
+pub fn read_group(node: Node, default_namespace: &str, config: &Configuration) -> Result<Group, ConfigError> {
     let namespace = Some(node.get("metadata").str("namespace")).filter(|given| !given.is_empty());
-    Group::from_resource(&node.to_json(), namespace.unwrap_or(default_namespace), policy)
+    Group::from_resource(&node.to_json(), namespace.unwrap_or(default_namespace), config)
 }
 
-pub fn group_error(source: &Source, group: Node, error: &ConfigError) -> Remark {
+pub fn group_error(source: &Source, group: Node, error: &ConfigError) -> Diagnostic {
     let offset = locate(group.get("spec"), &error.field).max(group.offset);
     let message = format!("the policy group {} is invalid: {error}", group.get("metadata").str("name"));
-    Remark::at(source, offset as usize, message)
+    Diagnostic::at(source, offset as usize, message)
 }
 
-pub fn read_trust_root(path: &Path) -> Result<String, Remark> {
+pub fn read_trust_root(path: &Path) -> Result<String, Diagnostic> {
     let source = Source::read(Provenance::Named(path.into()))?;
-    crate::groups::signature::Trust::new(Some(&source.text)).map_err(|problem| Remark::about(&source.name, problem))?;
+    kubewarden::signature::Trust::new(Some(&source.text))
+        .map_err(|problem| Diagnostic::about(&source.name, problem))?;
     Ok(source.text)
 }
 
@@ -71,7 +79,7 @@ fn from_entry(entry: &Entry) -> Result<Group, ConfigError> {
     };
     let mode = fields.shift_remove("policyMode");
     fields.extend(mode.map(|mode| ("mode".into(), mode)));
-    let mut standing = Standing::Cluster;
+    let mut kind = GroupKind::Cluster;
     if !fields.contains_key("policies") {
         let may_mutate =
             fields.shift_remove("allowedToMutate").filter(|value| !value.is_null()).unwrap_or(json!(false));
@@ -82,8 +90,8 @@ fn from_entry(entry: &Entry) -> Result<Group, ConfigError> {
         let member: Value = OF_A_MEMBER.iter().filter_map(|key| fields.shift_remove_entry(*key)).collect();
         fields.insert("policies".into(), json!({ONLY_MEMBER: member}));
         fields.insert("expression".into(), format!("{ONLY_MEMBER}()").into());
-        standing = Standing::Alone { may_mutate };
+        kind = GroupKind::Single { may_mutate };
     }
     fields.entry("timeoutSeconds").or_insert(30.into());
-    Group::new(entry.key, standing, Group::read_spec(&fields.into())?)
+    Group::new(entry.key, kind, Group::read_spec(&fields.into())?)
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Inputs, Provenance, Remark, Source, split};
+use super::{Diagnostic, Inputs, Provenance, Source, split};
 
 pub struct HelmChart<'c> {
     pub chart: &'c Path,
@@ -49,7 +49,7 @@ impl Inputs {
             }
             Err(error) => format!("cannot run {program} to render it: {error}. Install {program}, or add it to PATH"),
         };
-        self.errors.push(Remark::about(input.display(), problem));
+        self.errors.push(Diagnostic::about(input.display(), problem));
         None
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::yaml::SyntaxError;
+use model::yaml::SyntaxError;
 
 pub fn documents(text: &str, from: usize) -> Vec<Result<Range<usize>, SyntaxError>> {
     let bytes = text.as_bytes();

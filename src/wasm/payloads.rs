@@ -1,9 +1,8 @@
 //! What waPC and WASI modules are given, and what they answer, in Kubewarden's words.
 
+use kubewarden::{Outcome, Rejection};
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::groups::{Outcome, Rejection};
 
 /// A module's own answer, as opposed to its failing to give one.
 #[derive(Debug)]

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use kubewarden::{Caller, Host};
 use wasmtime::{Extern, UpdateDeadline, format_err};
 
 use super::limits::Allowance;
 use super::{Runtime, host_calls};
-use crate::groups::{Caller, Host};
 
 /// Twice the largest object, which a mutating module sends back.
 pub const MAX_OUTPUT: usize = 8 << 20;

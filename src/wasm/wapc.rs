@@ -1,12 +1,12 @@
 //! The `kubewarden-wapc` mode.
 
 use anyhow::{bail, ensure};
+use kubewarden::Outcome;
 use wasmtime::{Instance, InstancePre, Linker, Module};
 
 use super::payloads::{read_settings_validation, read_validation, validation_request};
 use super::sandbox::{Guest, Memory, Sandbox, Store, log};
 use super::{Protocol, wasi};
-use crate::groups::Outcome;
 
 const IMPORTS: &str = "wapc";
 

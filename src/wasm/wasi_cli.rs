@@ -1,11 +1,11 @@
 //! The `wasi` mode: a program with JSON on stdin and stdout.
 
+use kubewarden::Outcome;
 use wasmtime::{InstancePre, Module};
 
 use super::payloads::{read_settings_validation, read_validation, validation_request};
 use super::sandbox::{Guest, Memory, Sandbox, Store};
 use super::{Protocol, wasi};
-use crate::groups::Outcome;
 
 pub struct WasiCli(InstancePre<Sandbox>);
 

@@ -1,13 +1,12 @@
 //! Derives a registration's entries from the configuration. Every default is written out, so that drift is inequality.
 
+use admission::config::{self, Configuration, PssLevel, is_glob};
+use admission::rule::{Rule, kinds_judged_by};
+use model::kind::{BUILT_IN, BuiltIn, Kind};
 use serde_json::{Value, json};
 
 use super::Phase;
-use crate::cluster::{GroupDefinitions, ResourceType, Settings, WEBHOOK_NAME, canary, types};
-use crate::config::admission::ENFORCE;
-use crate::config::{self, Policy, PssLevel, RuleLevel, is_glob};
-use crate::model::kind::{BUILT_IN, Kind};
-use crate::model::rule::Rule;
+use crate::{GroupDefinitions, ResourceType, Settings, WEBHOOK_NAME, canary, types};
 
 const TIMEOUT_SECONDS: u8 = 3;
 
@@ -19,7 +18,7 @@ const NOT_FROM_A_PARENT: &str = "!(request.resource.resource in ['pods', 'replic
                                  request.userInfo.username == 'system:kube-controller-manager'))";
 
 pub struct Entries<'e> {
-    pub policy: &'e Policy,
+    pub config: &'e Configuration,
     pub settings: &'e Settings,
     pub ca_bundle: &'e str,
     pub phase: Phase,
@@ -27,27 +26,27 @@ pub struct Entries<'e> {
 
 impl Entries<'_> {
     pub fn all(&self) -> Vec<Value> {
-        let (policy, spec) = (self.policy, &self.policy.spec);
+        let spec = &self.config.spec;
         let is_validating = self.phase == Phase::Validate;
         let warned: Vec<&str> = spec.warn_namespaces.iter().map(String::as_str).collect();
+        let kinds = kinds_judged_by(self.rules().into_iter());
         let mut entries = Vec::new();
-        if is_validating {
-            // Namespaces at Warn never fail closed, which takes an entry of their own.
-            let apart: &[&str] = if spec.fails_closed() { &warned } else { &[] };
+        if kinds.iter().any(|kind| kind.is_namespaced) {
+            // Namespaces at Warn are never mutated and never fail closed. The latter takes an entry of their own.
+            let apart: &[&str] = if spec.fails_closed() || !is_validating { &warned } else { &[] };
             entries.push(self.namespaced("", spec.fails_closed(), apart, None));
-            entries.extend((!apart.is_empty()).then(|| self.namespaced("warned.", false, &[], Some(apart))));
-            entries.push(self.entry(
-                "storage.",
-                spec.fails_closed(),
-                self.built_in_rules(|kind| kind == Kind::StorageClass),
-                &[],
-            ));
-        } else if policy.enforces_any(|rule| matches!(rule, Rule::ResourceRequests | Rule::AntiAffinity)) {
-            entries.push(self.namespaced("", spec.fails_closed(), &warned, None));
+            if is_validating && !apart.is_empty() {
+                entries.push(self.namespaced("warned.", false, &[], Some(apart)));
+            }
         }
-        if is_validating || policy.enforces_any(|rule| rule == Rule::ReservedTaints) {
+        let (nodes, others): (Vec<&BuiltIn>, Vec<&BuiltIn>) =
+            kinds.into_iter().filter(|kind| !kind.is_namespaced).partition(|known| known.kind == Kind::Node);
+        if !others.is_empty() {
+            entries.push(self.entry("storage.", spec.fails_closed(), rules_for(others), &[]));
+        }
+        if !nodes.is_empty() {
             let conditions = [("not-from-a-kubelet", NOT_FROM_A_KUBELET.into())];
-            entries.push(self.entry("nodes.", false, self.built_in_rules(|kind| kind == Kind::Node), &conditions));
+            entries.push(self.entry("nodes.", false, rules_for(nodes), &conditions));
         }
         entries.extend(self.pod_security());
         if is_validating && self.settings.group_definitions() == Some(GroupDefinitions::Ours) {
@@ -65,7 +64,7 @@ impl Entries<'_> {
 
     /// An entry for namespaced objects outside the excluded and the `skipped` namespaces, and within `only`.
     fn namespaced(&self, prefix: &str, fails_closed: bool, skipped: &[&str], only: Option<&[&str]>) -> Value {
-        let excluded = self.policy.spec.exclusions().chain(skipped.iter().copied());
+        let excluded = self.config.spec.exclusions().chain(skipped.iter().copied());
         let (globs, names): (Vec<&str>, Vec<&str>) = excluded.partition(|pattern| is_glob(pattern));
         let mut conditions: Vec<(&str, String)> = Vec::new();
         conditions.extend((!globs.is_empty()).then(|| ("not-excluded", format!("!{}", namespace_matches(&globs)))));
@@ -82,11 +81,12 @@ impl Entries<'_> {
     /// Like the plugin that it stands in for, it knows nothing of the level or of the configured exclusions.
     fn pod_security(&self) -> Vec<Value> {
         let is_standing_in = !self.settings.is_built_in_admission_on();
-        if self.phase == Phase::Mutate || (!is_standing_in && self.policy.admission_defaults.are_privileged()) {
+        if self.phase == Phase::Mutate || (!is_standing_in && self.config.admission_defaults.are_privileged()) {
             return Vec::new();
         }
-        let holds_pod = |kind: Kind| BUILT_IN.iter().any(|known| known.kind == kind && known.template.is_some());
-        let mut rules = self.built_in_rules(|kind| holds_pod(kind) || (is_standing_in && kind == Kind::Namespace));
+        let is_judged =
+            |known: &&BuiltIn| known.template.is_some() || (is_standing_in && known.kind == Kind::Namespace);
+        let mut rules = rules_for(BUILT_IN.iter().filter(is_judged));
         rules.push(rule("", "v1", "pods/ephemeralcontainers", &["UPDATE"], "Namespaced"));
         let endpoint = if is_standing_in { "pod-security" } else { "pod-security-defaults" };
         let entry = |prefix: &str, fails_closed: bool, selector: Value| {
@@ -97,8 +97,8 @@ impl Entries<'_> {
             entry["namespaceSelector"] = selector;
             entry
         };
-        let (spec, always) = (&self.policy.spec, config::ALWAYS_EXCLUDED);
-        let can_deny = is_standing_in || self.policy.admission_defaults.0[ENFORCE].level != PssLevel::Privileged;
+        let (spec, always) = (&self.config.spec, config::ALWAYS_EXCLUDED);
+        let can_deny = is_standing_in || self.config.admission_defaults.0.enforce.level != PssLevel::Privileged;
         if !(spec.fails_closed() && can_deny) {
             return vec![entry("", false, outside(&always))];
         }
@@ -110,34 +110,32 @@ impl Entries<'_> {
         [entry("", true, outside(&[&always[..], &platform].concat()))].into_iter().chain(open).collect()
     }
 
+    /// Those that this phase has work for. The registration names only what they judge.
+    fn rules(&self) -> Vec<&'static Rule> {
+        match self.phase {
+            Phase::Mutate => safeguards::mutating_rules(self.config).collect(),
+            Phase::Validate => safeguards::checked_rules(self.config).collect(),
+        }
+    }
+
     fn judges_every_pod(&self) -> bool {
-        let policy = self.policy;
-        policy.spec.pss_level() != PssLevel::Privileged
-            || (!policy.allowed_images.is_empty() && policy.rule_level(Rule::AllowedImages) != RuleLevel::Disabled)
+        self.rules().iter().any(|rule| !rule.is_best_practice() && rule.judges(Kind::Pod, "", ""))
     }
 
     fn namespaced_rules(&self) -> Vec<Value> {
-        let is_validating = self.phase == Phase::Validate;
-        let mut rules = self.built_in_rules(|kind| {
-            kind.is_judged() && !kind.is_cluster_scoped() && (is_validating || kind != Kind::Service)
-        });
-        rules.extend(is_validating.then(|| rule("", "v1", "pods/ephemeralcontainers", &["UPDATE"], "Namespaced")));
-        rules.extend(self.policy.custom_kinds.iter().map(|kind| {
-            rule(
-                &kind.group,
-                kind.version.as_deref().unwrap_or("*"),
-                &kind.resource,
-                &["CREATE", "UPDATE"],
-                "Namespaced",
-            )
-        }));
+        let kinds = kinds_judged_by(self.rules().into_iter());
+        let judges_pods = kinds.iter().any(|known| known.kind == Kind::Pod);
+        let mut rules = rules_for(kinds.into_iter().filter(|kind| kind.is_namespaced));
+        if judges_pods && self.phase == Phase::Validate {
+            rules.push(rule("", "v1", "pods/ephemeralcontainers", &["UPDATE"], "Namespaced"));
+        }
+        if judges_pods {
+            for kind in &self.config.custom_kinds {
+                let version = kind.version.as_deref().unwrap_or("*");
+                rules.push(rule(&kind.group, version, &kind.resource, &["CREATE", "UPDATE"], "Namespaced"));
+            }
+        }
         rules
-    }
-
-    fn built_in_rules(&self, is_wanted: impl Fn(Kind) -> bool) -> Vec<Value> {
-        let scope = |kind: Kind| if kind.is_cluster_scoped() { "Cluster" } else { "Namespaced" };
-        let wanted = BUILT_IN.iter().filter(|known| is_wanted(known.kind));
-        wanted.map(|known| rule(known.group, "v1", known.resource, &["CREATE", "UPDATE"], scope(known.kind))).collect()
     }
 
     fn entry(&self, prefix: &str, fails_closed: bool, rules: Vec<Value>, conditions: &[(&str, String)]) -> Value {
@@ -178,6 +176,14 @@ fn outside(namespaces: &[&str]) -> Value {
 
 pub fn by_name(operator: &str, namespaces: &[&str]) -> Value {
     json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": operator, "values": namespaces}]})
+}
+
+fn rules_for<'k>(kinds: impl IntoIterator<Item = &'k BuiltIn>) -> Vec<Value> {
+    let for_kind = |kind: &BuiltIn| {
+        let scope = if kind.is_namespaced { "Namespaced" } else { "Cluster" };
+        rule(kind.group, "v1", kind.resource, &["CREATE", "UPDATE"], scope)
+    };
+    kinds.into_iter().map(for_kind).collect()
 }
 
 fn rule(group: &str, version: &str, resource: &str, operations: &[&str], scope: &str) -> Value {

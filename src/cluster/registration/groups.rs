@@ -1,12 +1,12 @@
 //! The policy groups' registration, which has an entry for each group.
 
+use admission::config::{Configuration, FailurePolicy, is_glob};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kubewarden::{Group, GroupMode, protected_resources};
 use serde_json::{Value, json};
 
 use super::entries::{by_name, client_config, namespace_matches};
-use crate::cluster::{Address, StoredGroup, items, text, types};
-use crate::config::{FailurePolicy, Policy, is_glob};
-use crate::groups::{Group, GroupMode, reach};
+use crate::{Address, StoredGroup, items, text, types};
 
 pub fn address() -> Address {
     types::VALIDATING.at("", "kubectl-safeguards-groups")
@@ -33,9 +33,9 @@ pub fn find<'r>(registration: &'r Value, stored: &StoredGroup) -> Option<(&'r Va
     })
 }
 
-pub fn entry(stored: &StoredGroup, group: &Group, policy: &Policy, ca_bundle: &str) -> Value {
+pub fn entry(stored: &StoredGroup, group: &Group, config: &Configuration, ca_bundle: &str) -> Value {
     let spec = &group.spec;
-    let (globs, names): (Vec<&str>, Vec<&str>) = policy.spec.system_exclusions().partition(|name| is_glob(name));
+    let (globs, names): (Vec<&str>, Vec<&str>) = config.spec.system_exclusions().partition(|name| is_glob(name));
     let mut namespaces = selector(&spec.namespace_selector.clone().unwrap_or_default());
     let ours = [Some(by_name("NotIn", &names)), group.tenant().map(|namespace| by_name("In", &[namespace]))];
     let expressions = [namespaces.clone()].into_iter().chain(ours.into_iter().flatten());
@@ -61,7 +61,8 @@ pub fn entry(stored: &StoredGroup, group: &Group, policy: &Policy, ca_bundle: &s
     });
     let outside_globs =
         (!globs.is_empty()).then(|| format!("!(has(request.namespace) && {})", namespace_matches(&globs)));
-    let within_reach: Vec<String> = reach::condition(&spec.rules).into_iter().chain(outside_globs).collect();
+    let within_reach: Vec<String> =
+        protected_resources::condition(&spec.rules).into_iter().chain(outside_globs).collect();
     let ours = json!({"name": "kubectl-safeguards.dev/within-reach", "expression": within_reach.join(" && ")});
     let conditions = (!within_reach.is_empty()).then_some(ours).into_iter();
     let conditions: Vec<Value> = conditions.chain(spec.match_conditions.iter().map(|it| json!(it))).collect();

@@ -4,13 +4,13 @@ mod entries;
 pub mod groups;
 mod stored;
 
+use admission::config;
+use admission::config::Configuration;
 use serde_json::Value;
 
 use self::entries::Entries;
 pub use self::stored::Registration;
 use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, items, past_conflicts, text, types};
-use crate::config;
-use crate::config::Policy;
 
 /// Fixed, so that the server's role can name it.
 pub const NAME: &str = "kubectl-safeguards";
@@ -61,22 +61,22 @@ pub async fn reconcile(cluster: &Cluster, writer: Writer) -> Result<bool, ApiErr
 }
 
 /// `None` where nothing should be registered.
-async fn in_force(cluster: &Cluster) -> Result<Option<(Settings, Policy)>, ApiError> {
+async fn in_force(cluster: &Cluster) -> Result<Option<(Settings, Configuration)>, ApiError> {
     let settings = Settings::read(cluster).await?.filter(|settings| !settings.is_suspended());
-    Ok(settings.and_then(|settings| settings.policy_in_force().map(|policy| (settings, policy))))
+    Ok(settings.and_then(|settings| settings.configuration_in_force().map(|config| (settings, config))))
 }
 
 async fn reconcile_one(cluster: &Cluster, writer: Writer, phase: Phase) -> Result<bool, ApiError> {
     let registration = Registration::read(cluster, phase.address()).await?;
-    let Some((settings, policy)) = in_force(cluster).await? else { return registration.remove(cluster).await };
+    let Some((settings, config)) = in_force(cluster).await? else { return registration.remove(cluster).await };
     let ca_bundle = match (writer, registration.current()) {
         (Writer::Cli | Writer::Server { is_reachable: false }, None) => None,
-        (Writer::Cli, Some(current)) if policy.spec.fails_closed() && !fails_closed(current) => None,
+        (Writer::Cli, Some(current)) if config.spec.fails_closed() && !fails_closed(current) => None,
         (Writer::Cli, Some(current)) => Some(ca_bundle(current).to_owned()),
         (Writer::Server { .. }, _) => trusted_authorities(cluster).await?,
     };
     let Some(ca_bundle) = ca_bundle else { return Ok(false) };
-    let webhooks = Entries { policy: &policy, settings: &settings, ca_bundle: &ca_bundle, phase }.all();
+    let webhooks = Entries { config: &config, settings: &settings, ca_bundle: &ca_bundle, phase }.all();
     registration.write(cluster, &settings, webhooks).await
 }
 

@@ -1,9 +1,9 @@
 //! One registration in the cluster.
 
+use admission::config;
 use serde_json::{Value, json};
 
-use crate::cluster::{Address, ApiError, Cluster, MANAGED_BY, Settings, items, text};
-use crate::config;
+use crate::{Address, ApiError, Cluster, MANAGED_BY, Settings, items, text};
 
 /// Keys of the expressions that AKS's admissions enforcer adds to every namespace selector.
 const ADDED_BY_AKS: [&str; 2] = ["control-plane", "kubernetes.azure.com/managedby"];

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use model::text::printable;
 use serde::Serialize;
 
-use crate::model::text::printable;
-use crate::report::{ObjectResult, Report, ReportedFinding};
+use crate::{ObjectResult, Report, ReportedFinding};
 
 /// The rule, the action, the message, the field and the remedy; then the line, or 0.
 type Finding = ([usize; 5], u32);
@@ -27,16 +27,16 @@ impl<'t> Texts<'t> {
     }
 
     fn finding(&mut self, it: &'t ReportedFinding) -> Finding {
-        let texts = [it.rule.name(), it.action.participle(), &it.message, &it.path, &it.remedy];
+        let texts = [it.rule.name(), it.action.past_tense(), &it.message, &it.path, &it.remedy];
         (texts.map(|text| self.index(text)), it.line.unwrap_or_default())
     }
 
     fn object(&mut self, it: &'t ObjectResult) -> Object {
         let (cluster, file) =
-            (it.cluster.as_deref().unwrap_or_default(), it.origin.map_or("", |origin| &origin.source.name));
+            (it.cluster.as_deref().unwrap_or_default(), it.location.map_or("", |location| &location.source.name));
         let mut findings: Vec<Finding> = it.findings.iter().map(|finding| self.finding(finding)).collect();
         for notice in &it.notices {
-            findings.push(([notice.rule.name(), "mutated", &notice.message, "", ""].map(|text| self.index(text)), 0));
+            findings.push(([notice.rule.name, "mutated", &notice.message, "", ""].map(|text| self.index(text)), 0));
         }
         ([cluster, &it.namespace, &it.kind, &it.name, it.verdict.name(), file].map(|text| self.index(text)), findings)
     }

@@ -7,12 +7,12 @@ use std::io::Write;
 
 use askama::Template;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use model::text::{counted, printable};
 use sha2::{Digest, Sha256};
 
 use super::audit::{ExpiringExemption, NOTICE_DAYS};
 use super::compliance::Compliance;
 use super::{NO_NAMESPACE, Report, Summary};
-use crate::model::text::{counted, printable};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -20,7 +20,7 @@ const SCRIPT: &str = include_str!("page.js");
 const CHARTED: usize = 12;
 
 #[derive(Template)]
-#[template(path = "page.html", config = "src/report/html/askama.toml")]
+#[template(path = "page.html", config = "html/askama.toml")]
 struct Page<'p> {
     title: &'static str,
     /// `None` for files, so that the same files give the same page.
@@ -32,7 +32,7 @@ struct Page<'p> {
     data: String,
 }
 
-pub fn write(report: &Report, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     let page = Page {
         title: if report.audit.is_some() { "Compliance audit" } else { "Dry run" },
         time: report.audit.as_ref().map(|_| jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M UTC").to_string()),

@@ -1,109 +1,121 @@
 //! Policy groups, where no API server sends them requests: over files, and over stored objects.
 
-mod defaults;
-mod gathering;
-mod judging;
-mod patience;
-mod reporting;
-mod requests;
+mod gather;
+mod policy;
+mod time_budget;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-pub use gathering::Setting;
-pub use judging::GroupFinding;
-use parking_lot::{Mutex, RwLock};
-pub use reporting::reported;
-use serde_json::Value;
+use admission::Policy;
+use admission::cluster_state::ClusterState;
+use cluster::Served;
+use kubewarden::Host;
+use kubewarden_host::{Modules, NetworkHost};
+use model::api_type::ApiType;
+use model::object::Object;
+use parking_lot::Mutex;
+use report::{Gap, Report};
+use source::{Diagnostic, Source};
 
-use crate::cluster::Served;
-use crate::groups::{Group, Host, Matcher};
-use crate::host::{Modules, Outside};
-use crate::model::facts::Facts;
-use crate::model::kind::group_of;
-use crate::report::{Gap, Report};
-use crate::source::{Remark, Source};
+pub use self::gather::{GroupFiles, GroupOptions};
+use self::policy::LazyGroup;
 
 pub struct Groups {
-    /// By key, so that a group in a file takes the place of the stored one.
-    entries: BTreeMap<String, Entry>,
-    modules: Arc<Modules>,
-    outside: Arc<Outside>,
-    host: Arc<dyn Host>,
-    /// With only the Services that would be stored by now.
-    facts: RwLock<Facts>,
+    /// By key and then by source, so that a group in a file takes the place of the stored one.
+    groups: BTreeMap<(String, Precedence), LazyGroup>,
+    shared: Arc<Shared>,
     /// By API group and kind, from CRDs among the files and from the cluster.
     types: BTreeMap<(String, String), Served>,
-    namespace_labels: HashMap<String, BTreeMap<String, String>>,
-    /// The `userInfo` of requests.
-    user: Value,
     /// The files' groups that are invalid, by file and offset.
     invalid: BTreeSet<(String, u32)>,
-    errors: Mutex<BTreeSet<Remark>>,
-    notes: Mutex<BTreeSet<Remark>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    /// From `--policies`. A checked file cannot replace it, or a pull request could switch off its own check.
+    Always,
+    Replaceable,
+}
+
+/// What all groups of a scan have in common.
+struct Shared {
+    modules: Arc<Modules>,
+    network_host: Arc<NetworkHost>,
+    /// The same as `network_host`, in the form that members take.
+    host: Arc<dyn Host>,
+    errors: Mutex<BTreeSet<Diagnostic>>,
+    notes: Mutex<BTreeSet<Diagnostic>>,
     gaps: Mutex<Vec<Gap>>,
 }
 
-struct Entry {
-    matcher: Matcher,
-    /// Its modules are loaded when an object first matches it, so a group that does not apply costs nothing.
-    waiting: Mutex<Option<Group>>,
-    loaded: OnceLock<Option<Group>>,
-    rule: Arc<str>,
-    patience: patience::Patience,
-    /// The kinds that its members may read.
-    grants: Vec<crate::groups::KindRef>,
+impl Shared {
+    fn error(&self, message: String) {
+        self.errors.lock().insert(Diagnostic::general(message));
+    }
+
+    fn note(&self, message: String) {
+        self.notes.lock().insert(Diagnostic::general(message));
+    }
 }
 
 impl Groups {
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.groups.is_empty()
+    }
+
+    pub(crate) fn policies(&self) -> impl Iterator<Item = &dyn Policy> {
+        self.groups.values().map(|group| group as &dyn Policy)
     }
 
     /// Whether a verdict can depend on the objects before it.
-    pub fn depends_on_order(&self) -> bool {
-        self.entries.values().any(|entry| !entry.grants.is_empty())
+    pub(crate) fn depends_on_order(&self) -> bool {
+        self.groups.values().any(|group| !group.grants.is_empty())
+    }
+
+    /// Whether any member may read objects of this one's kind.
+    pub(crate) fn may_read(&self, object: &Object) -> bool {
+        self.groups.values().flat_map(|group| &group.grants).any(|grant| grant.is(object.api_version, object.kind_name))
+    }
+
+    /// Lets the members that judge later objects see this one.
+    pub(crate) fn store(&self, object: &Object, namespace: &str) {
+        if let Some(files) = &self.shared.network_host.files {
+            files.store(admission::object_json(object, namespace));
+        }
     }
 
     /// Such a group has an error, and no verdict.
-    pub fn is_invalid(&self, source: &Source, offset: u32) -> bool {
+    pub(crate) fn is_invalid(&self, source: &Source, offset: u32) -> bool {
         !self.invalid.is_empty() && self.invalid.contains(&(source.name.clone(), offset))
     }
 
     /// The types that the groups name, as far as they are known.
-    pub fn types(&self) -> impl Iterator<Item = &Served> {
+    pub(crate) fn types(&self) -> impl Iterator<Item = &Served> {
         self.types.values()
     }
 
-    fn type_of(&self, api_version: &str, kind: &str) -> Served {
-        let known = self.types.get(&(group_of(api_version).into(), kind.into()));
-        known.cloned().unwrap_or_else(|| Served::guess(api_version, kind))
-    }
-
-    /// Where an object lands; "" if it has no namespace.
-    pub fn namespace_of<'a>(&self, object: &crate::model::object::Object<'a>, default: &'a str) -> &'a str {
-        match object.metadata.namespace {
-            _ if !self.type_of(object.api_version, object.kind_name).is_namespaced => "",
-            "" => default,
-            given => given,
+    pub(crate) fn add_api_types(&self, state: &mut ClusterState) {
+        for ((group, kind), served) in &self.types {
+            let api_type =
+                ApiType { resource: served.resource.plural.to_string(), is_namespaced: served.is_namespaced };
+            state.add_api_type(group, kind, api_type);
         }
     }
 
-    pub fn set_facts(&self, facts: Facts) {
-        *self.facts.write() = facts;
+    pub(crate) fn add_notes(&self, notes: Vec<String>) {
+        for note in notes {
+            self.shared.note(note);
+        }
     }
 
-    fn error(&self, remark: Remark) {
-        self.errors.lock().insert(remark);
+    pub(crate) fn errors(&self) -> BTreeSet<Diagnostic> {
+        self.shared.errors.lock().clone()
     }
 
-    fn note(&self, message: String) {
-        self.notes.lock().insert(Remark::general(message));
-    }
-
-    pub fn add_remarks(&self, report: &mut Report) {
-        report.errors.extend(self.errors.lock().iter().cloned());
-        report.gaps.extend(self.gaps.lock().iter().cloned());
-        report.notes.extend(self.notes.lock().iter().cloned());
+    pub(crate) fn add_diagnostics(&self, report: &mut Report) {
+        report.errors.extend(self.errors());
+        report.gaps.extend(self.shared.gaps.lock().iter().cloned());
+        report.notes.extend(self.shared.notes.lock().iter().cloned());
     }
 }

@@ -10,7 +10,7 @@ use wasmtime::{
 };
 
 use super::builtins::{self, Builtin};
-use crate::wasm::sandbox::{Guest, Sandbox, Store, log};
+use crate::sandbox::{Guest, Sandbox, Store, log};
 
 /// An address in the module's memory. As a value, 0 is "undefined".
 type Address = u32;

@@ -1,11 +1,10 @@
 //! The Rego built-ins that OPA leaves to the host and policies use. None of them does I/O.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use kubewarden::Caller;
+use model::yaml;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
-
-use crate::groups::Caller;
-use crate::source::yaml;
 
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -24,7 +23,7 @@ pub fn find(name: &str) -> Option<Builtin> {
     Some(Builtin::OnJson(match name {
         "sprintf" => return Some(Builtin::OnTerms(super::sprintf::sprintf)),
         "trace" | "internal.print" => |it| {
-            crate::wasm::sandbox::log(it[0].to_string().as_bytes());
+            crate::sandbox::log(it[0].to_string().as_bytes());
             Some(true.into())
         },
         "strings.any_prefix_match" => |it| any_pair(it, |text, prefix| text.starts_with(prefix)),

@@ -6,6 +6,8 @@ mod regex;
 mod sprintf;
 
 use anyhow::{Context as _, bail};
+use cluster::text;
+use kubewarden::{Outcome, Query, Rejection};
 use serde_json::{Value, json};
 use wasmtime::Module;
 
@@ -13,8 +15,6 @@ use self::abi::Abi;
 pub use self::abi::Session;
 use super::Protocol;
 use super::sandbox::Store;
-use crate::cluster::text;
-use crate::groups::{Outcome, Query, Rejection};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {

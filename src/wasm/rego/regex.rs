@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use cluster::items;
+use kubewarden::{Caller, Pattern};
 use serde_json::Value;
 
-use crate::cluster::items;
-use crate::groups::{Caller, Pattern};
-use crate::wasm::sandbox::MAX_OUTPUT;
+use crate::sandbox::MAX_OUTPUT;
 
 const MAX_COMPILED_BYTES: usize = 256 << 10;
 const MAX_MATCHES: usize = 100_000;

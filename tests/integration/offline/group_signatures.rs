@@ -1,6 +1,6 @@
 //! Signatures that real cosign made, in a real registry.
 
-use kubectl_safeguards::registry::sha256;
+use ::registry::sha256;
 use serde_json::{Value, json};
 
 use crate::need;

@@ -22,10 +22,7 @@ fn a_failed_installation_leaves_the_old_version_working() {
     let release = need!(Release::serve());
     let (folder, url) = (&release.folder, &release.url);
     let install = |flags: &str| release.at_home(&format!("sh ../dist/install.sh {flags}"));
-    install(&format!("--version v{}", kubectl_safeguards::VERSION))
-        .ok()
-        .says("Installed")
-        .never_says("not on your PATH");
+    install(&format!("--version v{}", model::VERSION)).ok().says("Installed").never_says("not on your PATH");
     install("--prefix=elsewhere").ok().says("elsewhere/bin is not on your PATH");
     let installed = || release.at_home("kubectl-safeguards --version; ls -Ai .local/bin").ok().out;
     let before = installed();

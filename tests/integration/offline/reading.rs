@@ -15,7 +15,7 @@ pub fn kubectl_reads(input: impl AsRef<[u8]>) -> Run {
 
 /// Through the library, so that no YAML writer stands between the reader and the comparison.
 pub fn we_read(input: &[u8]) -> Result<Vec<Value>, String> {
-    use kubectl_safeguards::source::{Provenance, Source, parse_all};
+    use ::source::{Provenance, Source, parse_all};
     let (sources, mut arenas) = ([Source::decode("input".into(), input, Provenance::Stdin)], Vec::new());
     let parsed = parse_all(&sources, &mut arenas, &|_| {});
     let objects =

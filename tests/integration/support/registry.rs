@@ -3,8 +3,8 @@
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use kubectl_safeguards::controller::certificate;
-use kubectl_safeguards::registry::sha256;
+use ::cluster::certificate;
+use ::registry::sha256;
 use serde_json::{Value, json};
 
 use super::run::command;

@@ -26,7 +26,7 @@ impl Release {
         let greeting = BufReader::new(server.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         let url = greeting.split(['(', ')']).nth(1).unwrap().trim_end_matches('/').to_owned();
         let layout = "mkdir -p home releases/latest releases/download && ln -s ../../dist releases/latest/download";
-        folder.sh(&format!("{layout} && ln -s ../../dist releases/download/v{}", kubectl_safeguards::VERSION)).ok();
+        folder.sh(&format!("{layout} && ln -s ../../dist releases/download/v{}", model::VERSION)).ok();
         folder
             .sh(&format!(
                 "install -D {} dist/bin/linux_$(dpkg --print-architecture)/kubectl-safeguards",

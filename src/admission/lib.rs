@@ -1,0 +1,25 @@
+//! The admission chain, which gives every verdict, and what its policies have in common. It does no I/O.
+//!
+//! A [`Request`] goes through a [`Chain`] of [`Policy`]s, which write their edits and findings into an [`Admission`].
+
+mod chain;
+pub mod cluster_state;
+pub mod config;
+mod controllers;
+mod defaults;
+mod environment;
+pub mod finding;
+pub mod matching;
+mod outcome;
+mod policy;
+mod request;
+pub mod rule;
+mod sender;
+
+pub use chain::Chain;
+pub use defaults::with_defaults;
+pub use environment::{Context, Environment, Snapshot, StateRef};
+pub use outcome::{Admission, Notice, Verdict};
+pub use policy::{Policy, UNREADABLE};
+pub use request::{Attributes, Operation, Origin, ReadError, Request, UserInfo, object_json};
+pub use sender::Sender;

@@ -1,0 +1,126 @@
+//! Runs a group's members as far as its expression needs them, and words the result.
+
+use std::time::SystemTime;
+
+use admission::finding::Cause;
+use model::text::printable;
+
+use crate::{Group, Member, MemberInput, Outcome};
+
+const MUTATION: &str = "mutation is not allowed inside of policy group";
+/// A module's message may quote the whole object.
+const MAX_MESSAGE: usize = 2048;
+
+pub struct Evaluation<'g> {
+    pub group: &'g Group,
+    pub decision: Decision,
+    /// The members that ran, in their order.
+    pub results: Vec<MemberResult<'g>>,
+}
+
+pub struct MemberResult<'g> {
+    pub member: &'g Member,
+    pub outcome: Outcome,
+    pub started: SystemTime,
+    pub ended: SystemTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Accepted,
+    Rejected,
+    /// A member failed, and the others do not settle it.
+    Undecided,
+}
+
+impl Decision {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Accepted => "accepted",
+            Self::Rejected => "rejected",
+            Self::Undecided => "error",
+        }
+    }
+}
+
+impl MemberResult<'_> {
+    /// Why it rejected or failed.
+    pub fn message(&self) -> &str {
+        let message = match &self.outcome {
+            Outcome::Accepted => "",
+            Outcome::Rejected(rejection) => &rejection.message,
+            Outcome::Mutated(_) => MUTATION,
+            Outcome::Failed(reason) => reason,
+        };
+        &message[..message.floor_char_boundary(MAX_MESSAGE)]
+    }
+
+    /// What it counts as in the expression. A failure is neither true nor false.
+    fn value(&self) -> Option<bool> {
+        match self.outcome {
+            Outcome::Accepted => Some(true),
+            Outcome::Rejected(_) | Outcome::Mutated(_) => Some(false),
+            Outcome::Failed(_) => None,
+        }
+    }
+}
+
+/// The next member may have to wait, and the context forbids that.
+pub(crate) struct WouldBlock;
+
+impl<'g> Evaluation<'g> {
+    pub(crate) fn of(group: &'g Group, input: &MemberInput) -> Result<Self, WouldBlock> {
+        let mut results: Vec<MemberResult> = Vec::new();
+        let value = group.expression.evaluate(&mut |index| {
+            let member = &group.members[index];
+            // An expression may name a member twice.
+            if let Some(earlier) = results.iter().find(|result| std::ptr::eq(result.member, member)) {
+                return Ok(earlier.value());
+            }
+            if member.is_slow() && !input.context.may_block {
+                return Err(WouldBlock);
+            }
+            let started = SystemTime::now();
+            let outcome = member.run(input, group.tenant().is_some());
+            let result = results.push_mut(MemberResult { member, outcome, started, ended: SystemTime::now() });
+            Ok(result.value())
+        })?;
+        let decision = match value {
+            Some(true) => Decision::Accepted,
+            Some(false) => Decision::Rejected,
+            None => Decision::Undecided,
+        };
+        Ok(Self { group, decision, results })
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &MemberResult<'g>> {
+        self.results.iter().filter(|result| result.value().is_none())
+    }
+
+    /// One for each member that ran and rejected.
+    pub(crate) fn causes(&self) -> Vec<Cause> {
+        let cause = |result: &MemberResult| Cause {
+            reason: "",
+            field: ["spec.policies.", &result.member.name].concat(),
+            message: result.message().into(),
+        };
+        self.results.iter().filter(|result| result.value() == Some(false)).map(cause).collect()
+    }
+
+    /// The group's message with what each member had against the object, since kubectl hides causes below `-v4`.
+    pub(crate) fn message(&self) -> String {
+        let mut text = match self.decision {
+            Decision::Undecided => format!("the policy group {} could not be evaluated", self.group.name),
+            _ => printable(self.group.spec.message.as_deref().unwrap_or_default().trim_end()).into_owned(),
+        };
+        let mut reasons = Vec::new();
+        for result in self.results.iter().filter(|result| result.value() != Some(true)) {
+            let verb = if result.value().is_none() { " failed: " } else { ": " };
+            reasons.push([&result.member.name, verb, &printable(result.message())].concat());
+        }
+        if !reasons.is_empty() {
+            text.extend([" (", &reasons.join("; "), ")"]);
+        }
+        text
+    }
+}

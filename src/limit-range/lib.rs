@@ -1,0 +1,240 @@
+//! Kubernetes' LimitRanger, which fills a namespace's default requests and limits into a Pod and checks its bounds.
+//!
+//! The API server runs it before any webhook, so the commands must too.
+
+use admission::finding::Finding;
+use admission::rule::{Category, Rule, Severity, Target};
+use admission::{Admission, Attributes, Context, Notice, Operation, Origin, Policy, Request, example_pod};
+use model::edit::Edit;
+use model::kind::{BuiltIn, Kind};
+use model::limit_range::{Bounds, BrokenBound, Limits, ResourceLimits, Sizing, pod_total};
+use model::node::Node;
+use model::path::FieldPath;
+use model::pod::{ContainerType, Pod, PodContainer};
+use model::quantity::Quantity;
+use model::view::View;
+
+pub static RULE: Rule = Rule {
+    name: "limit-range",
+    category: Category::Plugin("Resource limits"),
+    severity: Severity::Low,
+    targets: &[
+        Target::Workloads,
+        Target::Untyped(BuiltIn::untyped("", "PersistentVolumeClaim", "persistentvolumeclaims", true)),
+    ],
+    summary: "Pods and claims stay within their namespace's LimitRanges",
+    reason: "Kubernetes accepts a workload whose Pods a LimitRange will refuse, so the rollout stalls with no error. \
+             dry-run predicts that from the LimitRanges among the files or in the cluster. The examples assume a \
+             maximum of 1Gi of memory for each container.",
+    remedy: "Change the requests and limits that the message names, or the namespace's LimitRange.",
+    bad: example_pod!("\n      resources: {limits: {memory: 2Gi}}"),
+    good: example_pod!("\n      resources: {limits: {memory: 1Gi}}"),
+};
+
+pub struct LimitRanger;
+
+impl Policy for LimitRanger {
+    fn matches(&self, attributes: &Attributes, context: &Context) -> bool {
+        // A Pod's containers cannot change, so Kubernetes looks at it only when it is created.
+        let is_new_pod = attributes.kind == Kind::Pod && attributes.operation == Operation::Create;
+        let is_claim = attributes.kind_name == "PersistentVolumeClaim" && attributes.api_version == "v1";
+        (is_new_pod || is_claim) && context.environment.cluster_state().limits(attributes.namespace).is_some()
+    }
+
+    fn mutate<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
+        let state = context.environment.cluster_state();
+        let (Some(pod), Some(all_limits)) = (request.object.pod(), state.limits(request.namespace)) else { return };
+        for container in limited_containers(pod) {
+            let mut changes = Vec::new();
+            for (resource, limits) in &all_limits.0 {
+                let written = written_sizing(container.node(), resource);
+                let missing_request = limits.defaults.request.filter(|_| written.request.is_none());
+                let missing_limit = limits.defaults.limit.filter(|_| written.limit.is_none());
+                for (field, noun, default) in
+                    [("requests", "request", missing_request), ("limits", "limit", missing_limit)]
+                {
+                    let Some(default) = default else { continue };
+                    let path = container.path(&["resources", field, context.arena.alloc_str(resource)]);
+                    admission.edits.push(Edit::set(path, Node::text(context.arena.alloc_str(&default.to_string()))));
+                    changes.push(format!("{resource} {noun} {default}"));
+                }
+            }
+            if !changes.is_empty() {
+                let message =
+                    format!("A LimitRange sets resources of container {}: {}", container.name, changes.join(", "));
+                admission.notices.push(Notice { rule: &RULE, message, overwrites: false });
+            }
+        }
+    }
+
+    fn validate<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
+        let state = context.environment.cluster_state();
+        let Some(all_limits) = state.limits(request.namespace) else { return };
+        let mut violations = Vec::new();
+        match request.object.pod() {
+            Some(pod) => check_pod(pod, all_limits, &mut violations),
+            // A bound claim is never created again, so a later LimitRange cannot hurt it.
+            None if request.origin == Origin::Stored => {}
+            None => check_claim(request.object.node, all_limits, &mut violations),
+        }
+        // Kubernetes refuses an object once, with every reason.
+        if let Some(first) = violations.first() {
+            let messages: Vec<&str> = violations.iter().map(|violation| violation.message.as_str()).collect();
+            let finding = Finding::new(&RULE, first.path.clone(), messages.join(", "));
+            admission.findings.push(finding.about(request.kind_name));
+        }
+    }
+}
+
+struct Violation<'a> {
+    path: FieldPath<'a>,
+    message: String,
+}
+
+fn limited_containers<'p, 'a>(pod: &'p Pod<'a>) -> impl Iterator<Item = PodContainer<'p, 'a>> {
+    pod.containers().filter(|container| container.container_type != ContainerType::Ephemeral)
+}
+
+/// From the `resources` of a container, a Pod's spec or a claim's spec.
+fn written_sizing(parent: Node, resource: &str) -> Sizing {
+    let amount =
+        |field: &str| Option::<Quantity>::read(parent.get("resources").get(field).get(resource)).ok().flatten();
+    Sizing { request: amount("requests"), limit: amount("limits") }
+}
+
+/// An audit does not mutate, and judges a stored Pod as its replacement would be: with the defaults.
+fn with_defaults(written: Sizing, limits: &Limits) -> Sizing {
+    Sizing {
+        request: written.request.or(written.limit).or(limits.defaults.request),
+        limit: written.limit.or(limits.defaults.limit),
+    }
+}
+
+fn check_pod<'a>(pod: &Pod<'a>, all_limits: &ResourceLimits, violations: &mut Vec<Violation<'a>>) {
+    for (resource, limits) in &all_limits.0 {
+        let sizing_of = |container: PodContainer| with_defaults(written_sizing(container.node(), resource), limits);
+        for container in limited_containers(pod) {
+            let sizing = sizing_of(container);
+            let message = match (sizing.request, sizing.limit) {
+                (Some(request), Some(limit)) if request > limit && sizing.limit == limits.defaults.limit => {
+                    Some(format!(
+                        "the {resource} request of container {} is {request}, above its default limit of {limit}",
+                        container.name
+                    ))
+                }
+                _ => broken_bound(limits.container, sizing, resource, "Container"),
+            };
+            if let Some(message) = message {
+                violations.push(Violation { path: container.path(&["resources"]), message });
+            }
+        }
+        let of_containers = pod_total(limited_containers(pod).map(|container| (container, sizing_of(container))));
+        let of_pod = written_sizing(pod.spec_node, resource);
+        let total = Sizing {
+            request: of_pod.request.or(of_containers.request).or(of_pod.limit),
+            limit: of_pod.limit.or(of_containers.limit),
+        };
+        if let Some(message) = broken_bound(limits.pod, total, resource, "Pod") {
+            violations.push(Violation { path: pod.path(&["spec", "containers"]), message });
+        }
+    }
+}
+
+fn check_claim(claim: Node, all_limits: &ResourceLimits, violations: &mut Vec<Violation>) {
+    for (resource, limits) in &all_limits.0 {
+        // Only a claim's request counts, against both bounds.
+        let request = written_sizing(claim.get("spec"), resource).request;
+        let bounds = Bounds { max_ratio: None, ..limits.claim };
+        if let Some(message) =
+            broken_bound(bounds, Sizing { request, limit: request }, resource, "PersistentVolumeClaim")
+        {
+            let message = message.replace(" limit is ", " request is ");
+            violations.push(Violation { path: FieldPath::of(&["spec", "resources"]), message });
+        }
+    }
+}
+
+/// In Kubernetes' words.
+fn broken_bound(bounds: Bounds, sizing: Sizing, resource: &str, limit_type: &str) -> Option<String> {
+    let Sizing { request, limit } = sizing;
+    Some(match bounds.broken_by(sizing)? {
+        BrokenBound::Min(min) => {
+            let rule = format!("minimum {resource} usage per {limit_type} is {min}");
+            match (request, limit) {
+                (None, _) => format!("{rule}.  No request is specified"),
+                (Some(request), Some(limit)) if request >= min => format!("{rule}, but limit is {limit}"),
+                (Some(request), _) => format!("{rule}, but request is {request}"),
+            }
+        }
+        BrokenBound::Max(max) => {
+            let rule = format!("maximum {resource} usage per {limit_type} is {max}");
+            match (request, limit) {
+                (_, None) => format!("{rule}.  No limit is specified"),
+                (Some(request), Some(limit)) if limit <= max => format!("{rule}, but request is {request}"),
+                (_, Some(limit)) => format!("{rule}, but limit is {limit}"),
+            }
+        }
+        BrokenBound::MaxRatio(ratio) => {
+            let rule = format!("{resource} max limit to request ratio per {limit_type} is {ratio}");
+            match (request.filter(|it| it.is_positive()), limit.filter(|it| it.is_positive())) {
+                (None, _) => format!("{rule}, but no request is specified or request is 0"),
+                (_, None) => format!("{rule}, but no limit is specified or limit is 0"),
+                (Some(request), Some(limit)) => format!("{rule}, but provided ratio is {:.6}", limit.ratio_to(request)),
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use admission::cluster_state::ClusterState;
+    use admission::config::Configuration;
+    use admission::{Chain, Snapshot, UserInfo};
+    use bumpalo::Bump;
+    use model::object::Object;
+
+    use super::*;
+
+    /// The notices and then the findings, for a manifest under one item of a LimitRange.
+    fn predict(item: &str, manifest: &str) -> Vec<String> {
+        let (arena, config) = (Bump::new(), Configuration::new(Default::default(), &[]).unwrap());
+        let read =
+            |text: &str| Object::read(model::yaml::parse(&arena, arena.alloc_str(text), 0).unwrap().root, &[]).unwrap();
+        let mut state = ClusterState::default();
+        state.add("shop", &read(&format!("{{apiVersion: v1, kind: LimitRange, spec: {{limits: [{{{item}}}]}}}}")));
+        let (cluster, object) = (Snapshot::new(state), read(manifest));
+        let request = Request::new(&object, None, "shop", UserInfo::default(), Origin::Manifest);
+        let admission = Chain(&[&LimitRanger]).predict(&request, &Context::new(&config, &cluster, &arena)).unwrap();
+        let notices = admission.notices.into_iter().map(|notice| notice.message);
+        notices.chain(admission.findings.into_iter().map(|finding| finding.message)).collect()
+    }
+
+    #[test]
+    fn a_limit_becomes_the_request_before_the_defaults_are_filled_in() {
+        let item = "type: Container, max: {memory: 1Gi}, default: {cpu: 1}, defaultRequest: {memory: 1Mi}";
+        let notice = "A LimitRange sets resources of container web: cpu request 1, cpu limit 1";
+        assert_eq!(predict(item, RULE.good), [notice]);
+        assert_eq!(predict(item, RULE.bad), [notice, "maximum memory usage per Container is 1Gi, but limit is 2Gi"]);
+    }
+
+    #[test]
+    fn a_workload_is_denied_for_its_pods_and_its_claims() {
+        let set = "{apiVersion: apps/v1, kind: StatefulSet, spec: {
+            volumeClaimTemplates: [{spec: {resources: {requests: {storage: 5Gi}}}}],
+            template: {spec: {
+              initContainers: [{name: s, restartPolicy: Always, resources: {limits: {cpu: 1}}},
+                               {name: i, resources: {limits: {cpu: 3}}}],
+              containers: [{name: a, resources: {limits: {cpu: 2}}}]}}}}";
+        assert_eq!(
+            predict("type: Pod, max: {cpu: 3}", set),
+            ["maximum cpu usage per Pod is 3, but limit is 4 (in its Pods)"]
+        );
+        assert_eq!(
+            predict("type: PersistentVolumeClaim, max: {storage: 1Gi}", set),
+            [
+                "maximum storage usage per PersistentVolumeClaim is 1Gi, but request is 5Gi (in its PersistentVolumeClaims)"
+            ]
+        );
+        assert!(predict("type: Pod, max: {cpu: 4}", set).is_empty());
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads the labels of a workload, its template, a Service or a Node.
+
+use std::collections::HashSet;
+
+use admission::Sender;
+use admission::finding::Finding;
+use admission::rule::{Category, Rule, Severity, Target};
+use model::kind::Kind;
+use model::path::FieldPath;
+
+use crate::{RuleInput, Safeguard};
+
+static RULE: Rule = Rule {
+    name: "reserved-labels",
+    category: Category::BestPractice,
+    severity: Severity::Low,
+    targets: &[Target::Workloads, Target::Kind(Kind::Service), Target::Kind(Kind::Node)],
+    summary: "Labels under kubernetes.azure.com are left to AKS",
+    reason: "AKS tells its own components and node pools by these labels. On anything else they make the platform \
+             manage, skip or remove what is not its own.",
+    remedy: "Remove the label, or move it under a prefix of your own.",
+    bad: "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  labels: {kubernetes.azure.com/team: shop}\n",
+    good: "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  labels: {example.com/team: shop}\n",
+};
+
+pub static SAFEGUARD: Safeguard = Safeguard::new(&RULE, check);
+
+pub fn is_reserved(key: &str) -> bool {
+    key.strip_prefix("kubernetes.azure.com").is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
+    let object = input.object;
+    let may_set = match object.kind {
+        Kind::Node => input.sender != Sender::Person,
+        _ => matches!(input.sender, Sender::Controller | Sender::Kubelet | Sender::Allowed),
+    };
+    if may_set {
+        return;
+    }
+    // Every AKS Node has a dozen of these, and cordoning one should not recite them.
+    let stored_node = input.old.filter(|_| object.kind == Kind::Node);
+    let stored: HashSet<(&str, &str)> = stored_node.into_iter().flat_map(|node| node.metadata.labels.iter()).collect();
+    let template = object.pod().filter(|pod| pod.is_template());
+    for (labels, template) in
+        [(object.metadata.labels, None)].into_iter().chain(template.map(|pod| (pod.metadata.labels, Some(pod))))
+    {
+        for (key, value) in labels.iter().filter(|label| is_reserved(label.0) && !stored.contains(label)) {
+            let keys = ["metadata", "labels", key];
+            let path = template.map_or_else(|| FieldPath::of(&keys), |pod| pod.path(&keys));
+            let message = format!("Label {key} is reserved for AKS use only");
+            findings.push(Finding::new(&RULE, path, message).with_value(value));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{Case, deployment, node};
+
+    #[test]
+    fn the_prefix_ends_at_a_slash() {
+        let labels = "labels: {kubernetes.azure.com: a, kubernetes.azure.com/b: c, kubernetes.azure.community: d}";
+        let workload = deployment("").replace("labels: {app: web}", labels);
+        let expected = ["kubernetes.azure.com", "kubernetes.azure.com/b"]
+            .map(|key| format!("Label {key} is reserved for AKS use only"));
+        assert_eq!(Case::new(&workload).messages("reserved-labels"), expected);
+        assert_eq!(Case::new(&workload).by("system:serviceaccount:ci:deployer").messages("reserved-labels"), expected);
+        assert!(Case::new(&workload).by("aksService").messages("reserved-labels").is_empty());
+    }
+
+    #[test]
+    fn on_a_node_only_people_are_stopped() {
+        let labelled = node("kubernetes.azure.com/mode: user", "");
+        assert_eq!(Case::new(&labelled).messages("reserved-labels").len(), 1);
+        assert!(
+            Case::new(&labelled).by("system:serviceaccount:karpenter:karpenter").messages("reserved-labels").is_empty()
+        );
+        assert!(Case::new(&labelled).replacing(&labelled).messages("reserved-labels").is_empty());
+    }
+}

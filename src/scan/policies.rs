@@ -1,0 +1,39 @@
+//! The policies of a cluster that has the safeguards. A new kind of policy joins the commands here.
+
+use admission::Policy;
+use admission::rule::Rule;
+use limit_range::LimitRanger;
+use model::kind::Kind;
+use pod_security::plugin::{Enforcer, PodSecurityAdmission};
+use safeguards::Safeguards;
+
+use crate::groups::Groups;
+
+// Each of these three looks up whether it is the one that runs in a cluster.
+static BUILT_IN: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforcer::BuiltIn, recorder: None };
+static STAND_IN: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforcer::StandIn, recorder: None };
+static DEFAULTS: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforcer::Defaults, recorder: None };
+
+/// Those of the API server itself, and those of the webhook. Mutations run in this order.
+pub fn of_cluster(groups: &Groups) -> Vec<&dyn Policy> {
+    let mut policies: Vec<&dyn Policy> = vec![&LimitRanger, &Safeguards, &BUILT_IN, &STAND_IN, &DEFAULTS];
+    policies.extend(groups.policies());
+    policies
+}
+
+/// Only those that come and go with an installation.
+pub fn of_webhook(groups: &Groups) -> Vec<&dyn Policy> {
+    let mut policies: Vec<&dyn Policy> = vec![&Safeguards, &STAND_IN, &DEFAULTS];
+    policies.extend(groups.policies());
+    policies
+}
+
+/// The rules that a configuration can name, and then the API server's own plugins.
+pub fn explained_rules() -> impl Iterator<Item = &'static Rule> {
+    safeguards::all_rules().iter().copied().chain([&pod_security::plugin::RULE, &limit_range::RULE])
+}
+
+/// Whether any policy could judge a kind that has no typed view.
+pub fn may_judge(api_version: &str, kind_name: &str, groups: &Groups) -> bool {
+    !groups.is_empty() || explained_rules().any(|rule| rule.judges(Kind::Other, api_version, kind_name))
+}

@@ -1,0 +1,88 @@
+//! From the bytes of a review to the bytes of its answer, for the safeguards and for Pod Security Admission.
+
+use std::time::{Duration, Instant};
+
+use admission::{Context, config};
+use bumpalo::Bump;
+use cluster::canary;
+use cluster::registration::Phase;
+use pod_security::plugin::Enforcer;
+
+use super::arena::with_arena;
+use super::body::Body;
+use super::lookup::{Fetched, Lookup};
+use super::response::Response;
+use super::review::{NotAReview, Review};
+use super::{State, pod_security_endpoint, safeguards_endpoint};
+
+#[derive(Clone, Copy)]
+pub enum Endpoint {
+    Safeguards(Phase),
+    PodSecurity(Enforcer),
+}
+
+pub struct Call {
+    pub endpoint: Endpoint,
+    /// The generation of the configuration that the API server's registration was made from.
+    pub generation: Option<i64>,
+}
+
+pub enum Step {
+    Answer(Vec<u8>),
+    /// Fetch this from the API server, and ask again.
+    Fetch(Lookup),
+}
+
+/// `timeout` is how long the API server waits.
+pub fn admit(
+    state: &State,
+    call: &Call,
+    body: &Body,
+    timeout: Duration,
+    fetched: Option<&Fetched>,
+) -> Result<Step, NotAReview> {
+    let started = Instant::now();
+    // A small review takes microseconds, and need not look at the clock.
+    let deadline = body.is_large().then(|| body.deadline(timeout));
+    let step = with_arena(|arena| answer(state, call, body, deadline, fetched, arena));
+    state.metrics.duration.observe(started.elapsed().as_secs_f64());
+    step
+}
+
+fn answer(
+    state: &State,
+    call: &Call,
+    body: &Body,
+    deadline: Option<Instant>,
+    fetched: Option<&Fetched>,
+    arena: &Bump,
+) -> Result<Step, NotAReview> {
+    let config = state.config.load();
+    let review = Review::of(body, arena)?;
+    let mut response = Response::allow(review.uid);
+    let is_judged =
+        !matches!(review.operation, "DELETE" | "CONNECT") && matches!(review.subresource, "" | "ephemeralcontainers");
+
+    if let (config::GROUP, Endpoint::Safeguards(phase)) = (review.group, call.endpoint) {
+        let generation = state.generation().min(call.generation.unwrap_or(i64::MAX));
+        response.warnings.push(canary::answer(phase.name(), generation));
+    } else if let Some(config) = config.as_deref()
+        && is_judged
+    {
+        let objects = review.objects(config, arena);
+        let request = review.request(&objects, arena);
+        let context = Context { deadline, may_block: false, ..Context::new(config, &state.cluster_state, arena) };
+        match call.endpoint {
+            Endpoint::Safeguards(phase) => {
+                safeguards_endpoint::answer(phase, &review, &request, &context, &state.metrics, &mut response);
+            }
+            Endpoint::PodSecurity(enforcer) => {
+                let endpoint = pod_security_endpoint::PodSecurityEndpoint { state, enforcer, review: &review, fetched };
+                if let Err(lookup) = endpoint.answer(request, &context, &mut response) {
+                    return Ok(Step::Fetch(lookup));
+                }
+            }
+        }
+    }
+    Ok(Step::Answer(response.encode()))
+}

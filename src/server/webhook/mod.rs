@@ -1,0 +1,22 @@
+//! The admission webhook: HTTPS in, verdicts out.
+
+mod admit;
+mod arena;
+mod audit_metrics;
+mod body;
+mod connections;
+pub mod groups;
+pub mod log;
+mod lookup;
+mod metrics;
+mod pod_security_endpoint;
+mod pod_security_metrics;
+mod response;
+pub mod review;
+mod routes;
+mod safeguards_endpoint;
+mod server;
+mod state;
+
+pub use server::{Listeners, serve};
+pub use state::State;

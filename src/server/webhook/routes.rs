@@ -1,0 +1,143 @@
+//! The server's URLs.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use cluster::registration::Phase;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, StatusCode};
+use model::text::parse_duration;
+use pod_security::plugin::Enforcer;
+
+use super::admit::{Call, Endpoint, Step, admit};
+use super::arena::with_arena;
+use super::body::Body;
+use super::response::Response;
+use super::review::{NotAReview, Review};
+use super::{State, groups};
+
+pub type Reply = hyper::Response<Full<Bytes>>;
+
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// Kubernetes' defaults for a webhook.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Why a request gets an HTTP error in place of an AdmissionReview.
+#[derive(Debug, thiserror::Error)]
+pub enum Unanswered {
+    #[error(transparent)]
+    NotAReview(#[from] NotAReview),
+    #[error("too many groups are being checked")]
+    Busy,
+    #[error(transparent)]
+    Panic(#[from] tokio::task::JoinError),
+}
+
+enum Route<'p> {
+    Rules(Call),
+    CheckGroup,
+    /// `/validate/NAME`, from `--policies`.
+    Policy(&'p str),
+    /// `/groups/[NAMESPACE/]NAME/UID/GENERATION`, from the cluster.
+    Group {
+        key: &'p str,
+        uid: &'p str,
+        generation: i64,
+    },
+}
+
+/// `admits` is false on the plain HTTP port, which serves only health and metrics.
+pub async fn handle(state: &Arc<State>, request: Request<Incoming>, admits: bool) -> Reply {
+    let (head, incoming) = request.into_parts();
+    let path = head.uri.path();
+    match (route(path).filter(|_| admits), path) {
+        (Some(route), _) if head.method == Method::POST => review(state, route, &head, incoming).await,
+        (Some(_), _) => reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "POST an AdmissionReview\n"),
+        (None, "/healthz") => reply(StatusCode::OK, TEXT, "ok\n"),
+        (None, "/readyz") if state.ready.get().is_none() => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "loading\n"),
+        (None, "/readyz") => {
+            state.first_ready_probe.get_or_init(Instant::now);
+            reply(StatusCode::OK, TEXT, "ok\n")
+        }
+        (None, "/metrics") => {
+            reply(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", state.metrics.text())
+        }
+        (None, _) => reply(StatusCode::NOT_FOUND, TEXT, "not found\n"),
+    }
+}
+
+/// An endpoint's name comes after `/generation/N` where the registration is ours.
+fn route(path: &str) -> Option<Route<'_>> {
+    let (prefix, name) = path.rsplit_once('/')?;
+    if let Some(group) = prefix.strip_prefix("/groups/") {
+        let (key, uid) = group.rsplit_once('/')?;
+        return Some(Route::Group { key, uid, generation: name.parse().ok()? });
+    }
+    let endpoint = match name {
+        _ if prefix == "/validate" => return Some(Route::Policy(name)),
+        "check-group" => return Some(Route::CheckGroup),
+        "pod-security" => Endpoint::PodSecurity(Enforcer::StandIn),
+        "pod-security-defaults" => Endpoint::PodSecurity(Enforcer::Defaults),
+        _ => Endpoint::Safeguards(Phase::BOTH.into_iter().find(|phase| phase.name() == name)?),
+    };
+    let generation = if prefix.is_empty() { None } else { Some(prefix.strip_prefix("/generation/")?.parse().ok()?) };
+    Some(Route::Rules(Call { endpoint, generation }))
+}
+
+async fn review(state: &Arc<State>, route: Route<'_>, head: &Parts, incoming: Incoming) -> Reply {
+    let trace = || Some(head.headers.get("traceparent")?.to_str().ok()?.to_owned());
+    let body = Body::read(incoming, matches!(route, Route::Group { key, .. } if key.contains('/'))).await;
+    let answer = match route {
+        Route::Rules(call) => apply_rules(state, &call, &body, timeout_of(head)).await.map_err(Unanswered::from),
+        Route::CheckGroup => Box::pin(groups::check::review(state.clone(), body)).await,
+        Route::Policy(name) => match state.groups.latest(name).filter(|_| state.cluster.get().is_none()) {
+            Some(served) => groups::review(state, served, body, trace()).await,
+            None => return reply(StatusCode::NOT_FOUND, TEXT, "there is no such policy\n"),
+        },
+        Route::Group { key, uid, generation } => match state.groups.find(key, uid, generation).await {
+            Ok(Some(served)) => groups::review(state, served, body, trace()).await,
+            Ok(None) => with_arena(|arena| Ok(Response::allow(Review::of(&body, arena)?.uid).encode())),
+            // The API server then follows the group's failurePolicy.
+            Err(reason) => return reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, reason),
+        },
+    };
+    match answer {
+        Ok(answer) => reply(StatusCode::OK, "application/json", answer),
+        Err(reason) => {
+            state.metrics.bad_requests.inc();
+            reply(StatusCode::BAD_REQUEST, TEXT, format!("{reason}\n"))
+        }
+    }
+}
+
+async fn apply_rules(state: &State, call: &Call, body: &Body, timeout: Duration) -> Result<Vec<u8>, NotAReview> {
+    if let Some(generation) = call.generation.filter(|generation| *generation > state.generation()) {
+        state.catch_up(generation).await;
+    }
+    let mut fetched = None;
+    loop {
+        match admit(state, call, body, timeout, fetched.as_ref())? {
+            Step::Answer(answer) => return Ok(answer),
+            Step::Fetch(lookup) => fetched = Some(Box::pin(lookup.fetch(state)).await),
+        }
+    }
+}
+
+/// The API server says how long it waits, as in `?timeout=3s`.
+fn timeout_of(head: &Parts) -> Duration {
+    let given = head.uri.query().and_then(|query| parse_duration(query.strip_prefix("timeout=")?));
+    given.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT)
+}
+
+fn reply(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Reply::new(Full::new(body.into()));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    reply
+}

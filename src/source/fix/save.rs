@@ -1,0 +1,72 @@
+//! Decides which files are fixed, and tells what became of each.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::Rewrite;
+use super::patched::PatchedFiles;
+use super::splice::replaced;
+use super::write::{WriteError, write};
+use crate::Diagnostic;
+
+#[derive(Default)]
+pub struct Saved {
+    pub files: Vec<String>,
+    /// Files that cannot be fixed faithfully.
+    pub left_alone: Vec<Diagnostic>,
+    pub errors: Vec<Diagnostic>,
+}
+
+enum Outcome {
+    Unchanged,
+    Fixed(String),
+    LeftAlone(Diagnostic),
+    Failed(Diagnostic),
+}
+
+/// `kustomizations` are those among the inputs. Others are searched for.
+pub fn save(rewrites: &[Rewrite], kustomizations: &[PathBuf]) -> Saved {
+    let mut paths: Vec<&Path> = rewrites.iter().filter_map(|rewrite| rewrite.source.provenance.path()).collect();
+    paths.dedup();
+    paths.retain(|path| path.is_file());
+    let patched = &PatchedFiles::around(&paths, kustomizations);
+    let files = rewrites.par_chunk_by(|a, b| std::ptr::eq(a.source, b.source));
+    let mut saved = Saved::default();
+    for outcome in files.map(|rewrites| save_file(rewrites, patched)).collect::<Vec<Outcome>>() {
+        match outcome {
+            Outcome::Unchanged => {}
+            Outcome::Fixed(name) => saved.files.push(name),
+            Outcome::LeftAlone(diagnostic) => saved.left_alone.push(diagnostic),
+            Outcome::Failed(diagnostic) => saved.errors.push(diagnostic),
+        }
+    }
+    saved.left_alone.dedup();
+    saved
+}
+
+/// A file is fixed whole or not at all.
+fn save_file(rewrites: &[Rewrite], patched: &PatchedFiles) -> Outcome {
+    let (source, mut replacements) = (rewrites[0].source, Vec::new());
+    for Rewrite { range, text, .. } in rewrites {
+        match text {
+            Ok(text) => replacements.push((range.clone(), text)),
+            Err(why) => return Outcome::LeftAlone(Diagnostic::at(source, range.start, format!("not fixed: {why}"))),
+        }
+    }
+    let not_fixed = |why: &str| Diagnostic::about(&source.name, format!("not fixed: {why}"));
+    let Some(text) = replaced(&source.text, replacements).filter(|text| *text != source.text) else {
+        return Outcome::Unchanged;
+    };
+    let Some(path) = source.provenance.path().filter(|path| path.is_file()) else {
+        return Outcome::LeftAlone(not_fixed("it is not a file; use -o manifests"));
+    };
+    if let Some(why) = patched.get(path) {
+        return Outcome::LeftAlone(not_fixed(&why.to_string()));
+    }
+    match write(path, &source.text, &text) {
+        Ok(()) => Outcome::Fixed(source.name.clone()),
+        Err(error @ WriteError::HardLinked) => Outcome::LeftAlone(not_fixed(&error.to_string())),
+        Err(error) => Outcome::Failed(not_fixed(&error.to_string())),
+    }
+}
