@@ -178,7 +178,8 @@ impl Controller {
     }
 
     fn object<'a>(&self, metadata: Node<'a>, spec: Node<'a>, arena: &'a Bump) -> Node<'a> {
-        let (api_version, kind) = (Node::text(self.api_version), Node::text(self.kind_name));
+        let api_version = Node::text(self.api_version);
+        let kind = Node::text(self.kind_name);
         Node::map(arena, [("apiVersion", api_version), ("kind", kind), ("metadata", metadata), ("spec", spec)])
     }
 
@@ -202,7 +203,8 @@ impl Controller {
             labels.extend_from_slice(selected.entries());
         } else {
             let [api_version, kind] = self.owner.map(Node::text);
-            let (uid, controller) = (Node::text(NO_UID), Value::Bool(true).into());
+            let uid = Node::text(NO_UID);
+            let controller = Value::Bool(true).into();
             let owner =
                 [("apiVersion", api_version), ("kind", kind), ("name", name), ("uid", uid), ("controller", controller)];
             metadata.push(Entry::new("ownerReferences", Node::list_of(arena, Node::map(arena, owner))));

@@ -15,7 +15,9 @@ use crate::request::NO_UID;
 pub fn with_defaults<'a>(object: &Object<'a>, arena: &'a Bump) -> Node<'a> {
     let mut defaults = Defaults { root: object.node, edits: Vec::new() };
     // A custom resource gets only the defaults of its CRD.
-    if let Some(pod) = object.pod().filter(|_| object.kind != Kind::CustomWorkload) {
+    if let Some(pod) = object.pod()
+        && object.kind != Kind::CustomWorkload
+    {
         defaults.of_pod_spec(pod);
         match object.kind {
             Kind::Pod => defaults.of_pod(pod),

@@ -74,11 +74,15 @@ impl Audit {
         );
         self.config = std::mem::take(&mut self.config).load()?;
         safeguards::configuration(&self.config.apply(&Fields::new())?)?;
-        let (targets, modules) = (self.targets()?, modules::for_command()?);
-        let (command, bar) = (Arc::new(self), terminal::object_bar("Auditing"));
+        let targets = self.targets()?;
+        let modules = modules::for_command()?;
+        let command = Arc::new(self);
+        let bar = terminal::object_bar("Auditing");
         // A thread for each, so that a cluster which is slow or dead holds up no other.
         let start = |connection: ConnectionOptions| {
-            let (command, modules, bar) = (command.clone(), modules.clone(), bar.clone());
+            let command = command.clone();
+            let modules = modules.clone();
+            let bar = bar.clone();
             tokio::task::spawn_blocking(move || {
                 let outcome = tokio::runtime::Handle::current().block_on(command.audit(&connection, &modules, &bar));
                 (connection.context_name(), outcome)
@@ -119,7 +123,8 @@ impl Audit {
         modules: &Arc<Modules>,
         bar: &ProgressBar,
     ) -> anyhow::Result<(Report<'static>, Configuration)> {
-        let (cluster, mut notes) = (&connection.connect().await?, Vec::new());
+        let cluster = &connection.connect().await?;
+        let mut notes = Vec::new();
         let base = match installed_fields(cluster, &mut notes).await? {
             Some(installed) => installed,
             // What `create` would exclude.
@@ -128,7 +133,8 @@ impl Audit {
                 Fields::from_iter([(SYSTEM_EXCLUDED.into(), platform_namespaces(&names).into())])
             }
         };
-        let (config, only) = (safeguards::configuration(&self.config.apply(&base)?)?, &self.config.only_rules());
+        let config = safeguards::configuration(&self.config.apply(&base)?)?;
+        let only = &self.config.only_rules();
         let is_off = |name: &&String| {
             Rule::find(name, safeguards::all_rules()).is_ok_and(|rule| !safeguards::is_checked(rule, &config))
         };

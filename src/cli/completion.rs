@@ -54,7 +54,8 @@ pub(super) fn answer() -> Option<anyhow::Result<Exit>> {
 fn answer_kubectl(mut words: Vec<OsString>) -> anyhow::Result<Exit> {
     words.resize(words.len().max(2), OsString::new());
     let typed = words[words.len() - 1].to_string_lossy().into_owned();
-    let (last, folder) = (words.len() - 1, std::env::current_dir().ok());
+    let last = words.len() - 1;
+    let folder = std::env::current_dir().ok();
     let candidates =
         clap_complete::engine::complete(&mut command(), words, last, folder.as_deref()).unwrap_or_default();
     // kubectl's scripts keep a typed `--flag=` themselves.
@@ -63,7 +64,8 @@ fn answer_kubectl(mut words: Vec<OsString>) -> anyhow::Result<Exit> {
         .next()
         .filter(|flag| flag.starts_with("--") && flag.ends_with('='))
         .unwrap_or_default();
-    let (mut lines, mut directive) = (String::new(), NO_FILES);
+    let mut lines = String::new();
+    let mut directive = NO_FILES;
     for candidate in candidates {
         let value = candidate.get_value().to_string_lossy();
         let help =

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use admission::config::{ALWAYS_EXCLUDED, FailurePolicy, Fields, Level, Mode, PssLevel, PssVersion, RuleLevel};
+use admission::config::{
+    ALWAYS_EXCLUDED, FailurePolicy, Fields, InvalidVersion, Level, Mode, PssLevel, PssVersion, RuleLevel,
+};
 use admission::rule::Rule;
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
@@ -72,7 +74,7 @@ pub struct ConfigFlags {
     from_file: Fields,
 }
 
-fn parse_version(text: &str) -> Result<PssVersion, String> {
+fn parse_version(text: &str) -> Result<PssVersion, InvalidVersion> {
     let text = text.to_ascii_lowercase();
     if text.starts_with('1') { format!("v{text}") } else { text }.parse()
 }
@@ -115,7 +117,9 @@ fn list(words: &[String]) -> Vec<String> {
     };
     let mut names: Vec<String> = Vec::new();
     for name in inner.split(is_separator).map(|name| name.trim_matches(['"', '\''])).filter(|name| !name.is_empty()) {
-        names.extend((joined != "null" && !names.iter().any(|seen| seen == name)).then(|| name.into()));
+        if joined != "null" && !names.iter().any(|seen| seen == name) {
+            names.push(name.into());
+        }
     }
     names
 }
@@ -193,11 +197,9 @@ impl ConfigFlags {
                 "{removed} is always excluded, so that the cluster can repair itself"
             );
             for key in [EXCLUDED, SYSTEM_EXCLUDED] {
-                fields
-                    .get_mut(key)
-                    .and_then(Value::as_array_mut)
-                    .into_iter()
-                    .for_each(|list| list.retain(|name| *name != *removed));
+                for list in fields.get_mut(key).and_then(Value::as_array_mut) {
+                    list.retain(|name| *name != *removed);
+                }
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::config_flags::{ConfigFlags, SYSTEM_EXCLUDED};
 use super::describe::{self, Output};
 use super::hosting_flags::{HostingFlags, image_source};
 use super::preview::{PreviewFlags, Proposal};
-use super::target::{Pace, Target};
+use super::target::{Target, WaitFlags};
 use super::terminal::{self, Steps};
 use super::{Exit, prompt};
 
@@ -33,21 +33,22 @@ pub struct Create {
     #[command(flatten)]
     hosting: HostingFlags,
     #[command(flatten)]
-    pace: Pace,
+    waiting: WaitFlags,
     #[command(flatten)]
     target: Target,
 }
 
 impl Create {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
-        let (mut flags, may_ask) = (self.config.load()?, self.pace.may_ask());
+        let mut flags = self.config.load()?;
+        let may_ask = self.waiting.may_ask();
         let named = flags.apply(&Fields::new())?;
         safeguards::configuration(&named)?;
         ensure!(
             named.contains_key("level") || may_ask,
             "choose a level: --level Warn only warns, and --level Enforce repairs or denies"
         );
-        let cluster = self.target.connect_aloud().await?;
+        let cluster = self.target.connect_and_announce().await?;
         if !self.preview.dry_run {
             preflight::for_install(&cluster).await?;
         }
@@ -64,7 +65,9 @@ impl Create {
         }
         let platform = platform_namespaces(&namespace_names(&cluster).await?);
         let mut base = Fields::from_iter([("podSecurityStandardsLevel".into(), "Privileged".into())]);
-        base.extend((!platform.is_empty()).then(|| (SYSTEM_EXCLUDED.into(), platform.into())));
+        if !platform.is_empty() {
+            base.insert(SYSTEM_EXCLUDED.into(), platform.into());
+        }
         let system: Vec<String> =
             safeguards::configuration(&flags.apply(&base)?)?.spec.system_exclusions().map(String::from).collect();
         terminal::say(&format!("System namespaces, excluded: {}", system.join(", ")));
@@ -74,14 +77,15 @@ impl Create {
         }
 
         let source = image_source(&self.image, &cluster, may_ask).await?;
-        let (steps, mut hosting) = (Steps::start(), self.hosting.apply(Hosting::default()));
-        let installer = Installer { cluster: &cluster, progress: &steps, timeout: self.pace.timeout() };
+        let steps = Steps::start();
+        let mut hosting = self.hosting.apply(Hosting::default());
+        let installer = Installer { cluster: &cluster, progress: &steps, timeout: self.waiting.timeout() };
         installer.provide_image(&source, &self.image, &mut hosting).await?;
         let settings = installer.create(&flags.apply(&base)?, &hosting).await?;
         drop(steps);
         describe::print_change(
             &settings,
-            self.pace.timeout().is_some(),
+            self.waiting.timeout().is_some(),
             install::health::Provisioning::Creating,
             self.output,
         )

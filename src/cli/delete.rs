@@ -4,7 +4,7 @@ use anyhow::ensure;
 use install::{Installer, groups, leftovers, preflight};
 use model::text::counted;
 
-use super::target::{Pace, Target};
+use super::target::{Target, WaitFlags};
 use super::terminal::{self, Steps};
 use super::{Exit, prompt};
 
@@ -20,14 +20,14 @@ pub struct Delete {
     #[arg(long)]
     purge: bool,
     #[command(flatten)]
-    pace: Pace,
+    waiting: WaitFlags,
     #[command(flatten)]
     target: Target,
 }
 
 impl Delete {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
-        let cluster = self.target.connect_aloud().await?;
+        let cluster = self.target.connect_and_announce().await?;
         preflight::for_removal(&cluster).await?;
         if leftovers(&cluster, self.purge).await?.is_empty() {
             terminal::print(&format!(
@@ -38,8 +38,8 @@ impl Delete {
         }
         let count = groups(&cluster).await?.len();
         let their_groups = counted(count, "policy group");
-        if !self.pace.yes {
-            ensure!(self.pace.may_ask(), "there is no terminal to confirm on. Pass --yes to delete the safeguards");
+        if !self.waiting.yes {
+            ensure!(self.waiting.may_ask(), "there is no terminal to confirm on. Pass --yes to delete the safeguards");
             let rest = if self.purge && count > 0 {
                 format!(", their configuration and {their_groups}")
             } else {
@@ -50,7 +50,7 @@ impl Delete {
                 return Ok(Exit::Denied);
             }
         }
-        Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.pace.timeout() }
+        Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.waiting.timeout() }
             .remove(self.purge)
             .await?;
         terminal::print(&format!("Deleted the safeguards from {}.", cluster.context))?;

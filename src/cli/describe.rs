@@ -57,12 +57,15 @@ pub fn print_change(
     pending: Provisioning,
     output: Output,
 ) -> anyhow::Result<Exit> {
-    let (spec, provisioning) = (spec_in_force(settings), if has_waited { Provisioning::Succeeded } else { pending });
+    let spec = spec_in_force(settings);
+    let provisioning = if has_waited { Provisioning::Succeeded } else { pending };
     let enforced = spec.rules.iter().filter(|(_, level)| **level == RuleLevel::Enforce && spec.level() == Level::Warn);
-    enforced.for_each(|(rule, _)| {
+    for (rule, _) in enforced {
         terminal::note(&format!("{rule} stays enforced at Warn; --rule {rule}=Default ends that"))
-    });
-    settings.admission_caveats().iter().for_each(|caveat| terminal::warning(caveat));
+    }
+    for caveat in settings.admission_caveats().iter() {
+        terminal::warning(caveat);
+    }
     output.print(&as_data(&spec, provisioning), || as_table(&spec, provisioning))?;
     Ok(Exit::Success)
 }

@@ -96,6 +96,13 @@ pub struct DryRun {
     policy_files: OnceLock<Inputs>,
 }
 
+/// `--fix` judges the files again once it has changed them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    First,
+    AfterFix,
+}
+
 impl DryRun {
     pub(super) fn run(mut self) -> anyhow::Result<Exit> {
         self.paths.append(&mut self.filename);
@@ -132,10 +139,11 @@ impl DryRun {
     async fn installed_configuration(&self, cluster: &Cluster) -> anyhow::Result<Configuration> {
         let mut notes = Vec::new();
         let base = installed_fields(cluster, &mut notes).await?.unwrap_or_default();
-        notes
-            .iter()
-            .filter(|_| !self.presentation.quiet)
-            .for_each(|note| terminal::note(&format!("{}: {note}", cluster.context)));
+        if !self.presentation.quiet {
+            for note in notes {
+                terminal::note(&format!("{}: {note}", cluster.context));
+            }
+        }
         Ok(safeguards::configuration(&self.config.apply(&base)?)?)
     }
 
@@ -183,7 +191,9 @@ impl DryRun {
     async fn check_files(&self, config: &Configuration, cluster: Option<&Cluster>) -> anyhow::Result<Exit> {
         let namespace = self.namespace.as_deref().or(cluster.map(Cluster::default_namespace)).unwrap_or("default");
         let mut inputs = Inputs::read(&self.paths);
-        self.kustomize.iter().for_each(|folder| inputs.render_kustomization(folder));
+        for folder in &self.kustomize {
+            inputs.render_kustomization(folder);
+        }
         if let Some(chart) = &self.helm {
             inputs.render_chart(&HelmChart { chart, values: &self.values, settings: &self.set, namespace });
         }
@@ -204,23 +214,27 @@ impl DryRun {
                 self.presentation.output,
             );
         }
-        let (mut report, rewrites) = self.judge(&inputs, config, namespace, cluster, self.fix).await?;
+        let (mut report, rewrites) = self.judge(&inputs, config, namespace, cluster, Pass::First).await?;
         if !self.fix {
             return self.present(report);
         }
         let saved = fix::save(&rewrites, &inputs.kustomizations);
-        saved.left_alone.iter().for_each(|diagnostic| terminal::warning(&printable(&diagnostic.to_string())));
-        saved
-            .files
-            .iter()
-            .filter(|_| !self.presentation.quiet)
-            .for_each(|file| terminal::say(&format!("Fixed {}", printable(file))));
+        for diagnostic in &saved.left_alone {
+            terminal::warning(&printable(&diagnostic.to_string()));
+        }
+        if !self.presentation.quiet {
+            for file in &saved.files {
+                terminal::say(&format!("Fixed {}", printable(file)));
+            }
+        }
         let diffs: Vec<Option<String>> = report.results.iter_mut().map(|result| result.diff.take()).collect();
         // What is left is reported on the lines that it is on now.
         inputs.reread(&saved.files);
         inputs.errors.extend(saved.errors);
-        let (mut report, _) = self.judge(&inputs, config, namespace, cluster, false).await?;
-        report.results.iter_mut().zip(diffs).for_each(|(result, diff)| result.diff = diff);
+        let (mut report, _) = self.judge(&inputs, config, namespace, cluster, Pass::AfterFix).await?;
+        for (result, diff) in report.results.iter_mut().zip(diffs) {
+            result.diff = diff;
+        }
         self.present(report)
     }
 
@@ -232,7 +246,8 @@ impl DryRun {
         files: Option<&[Document<'_, '_>]>,
         namespace: &str,
     ) -> anyhow::Result<Groups> {
-        let (named, mut arenas) = (self.policy_files.get_or_init(|| Inputs::read(&self.policies)), Vec::new());
+        let named = self.policy_files.get_or_init(|| Inputs::read(&self.policies));
+        let mut arenas = Vec::new();
         let parsed = parse_all(&named.sources, &mut arenas, &|_| {});
         let has_group =
             self.policies.is_empty() || parsed.nodes().any(|node| is_group(node.str("apiVersion"), node.str("kind")));
@@ -251,10 +266,10 @@ impl DryRun {
         config: &Configuration,
         namespace: &str,
         cluster: Option<&Cluster>,
-        wants_rewrites: bool,
+        pass: Pass,
     ) -> anyhow::Result<(Report<'s>, Vec<Rewrite<'s>>)> {
-        let (bar, mut arenas) =
-            (terminal::byte_bar(inputs.sources.iter().map(|source| source.text.len()).sum()), Vec::new());
+        let bar = terminal::byte_bar(inputs.sources.iter().map(|source| source.text.len()).sum());
+        let mut arenas = Vec::new();
         let mut parsed = parse_all(&inputs.sources, &mut arenas, &|bytes| bar.inc(bytes as u64));
         parsed.errors.extend_from_slice(&inputs.errors);
         parsed.notes.extend_from_slice(&inputs.notes);
@@ -272,7 +287,9 @@ impl DryRun {
             Some(cluster) => User::of(cluster).await?,
             None => User::impersonated(&self.connection),
         };
-        let options = self.result_options();
+        let mut options = self.result_options();
+        options.with_diff &= pass == Pass::First;
+        let wants_rewrites = self.fix && pass == Pass::First;
         let scan =
             FileScan { config, default_namespace: namespace, user, stored: &stored, groups, options, wants_rewrites };
         Ok(scan.run(parsed, cluster_state))

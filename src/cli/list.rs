@@ -37,7 +37,8 @@ impl List {
         } else {
             vec![Ok(installation(&self.target.connect().await?).await?)]
         };
-        let (mut found, mut exit) = (Vec::new(), Exit::Success);
+        let mut found = Vec::new();
+        let mut exit = Exit::Success;
         for outcome in outcomes {
             match outcome {
                 Ok(installation) => found.extend(installation),

@@ -27,7 +27,11 @@ pub struct Presentation {
 
 impl Presentation {
     pub fn present(&self, report: &Report, lists_findings: bool) -> anyhow::Result<Exit> {
-        report.notes.iter().filter(|_| !self.quiet).for_each(|note| terminal::note(&printable(&note.to_string())));
+        if !self.quiet {
+            for note in &report.notes {
+                terminal::note(&printable(&note.to_string()));
+            }
+        }
         let options = TextOptions {
             colour: terminal::has_colour(io::stdout()),
             is_terminal: io::stdout().is_terminal(),
@@ -51,6 +55,8 @@ impl Presentation {
 }
 
 pub fn print_errors(errors: &[Diagnostic]) -> Exit {
-    errors.iter().for_each(|error| terminal::error(&printable(&error.to_string())));
+    for error in errors.iter() {
+        terminal::error(&printable(&error.to_string()));
+    }
     if errors.is_empty() { Exit::Success } else { Exit::Error }
 }

@@ -9,7 +9,7 @@ use scan::namespace_names;
 use scan::preview::{Change, Preview};
 
 use super::config_flags::ConfigFlags;
-use super::hosting_flags::this_command;
+use super::hosting_flags::command_as_typed;
 use super::impact::describe;
 use super::{Exit, modules, prompt, terminal};
 
@@ -67,7 +67,7 @@ impl PreviewFlags {
         }
         if !chosen.is_empty() {
             let words: Vec<&str> = chosen.iter().map(String::as_str).collect();
-            terminal::say(&format!("The same without questions:\n  {}", this_command(&words)));
+            terminal::say(&format!("The same without questions:\n  {}", command_as_typed(&words)));
         }
 
         let Some(risk) = risk(&preview) else { return Ok(None) };

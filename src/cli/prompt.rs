@@ -4,16 +4,9 @@ use admission::config::Level;
 use dialoguer::{Confirm, Input, MultiSelect, Select};
 
 /// Ctrl-C, or Esc at a prompt.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
 pub struct Interrupted;
-
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("interrupted")
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 fn answered<T>(answer: dialoguer::Result<Option<T>>) -> anyhow::Result<T> {
     match answer.map_err(std::io::Error::from) {
@@ -27,8 +20,8 @@ pub fn level() -> anyhow::Result<Level> {
         "Warn     warn about violations, and change nothing",
         "Enforce  repair what can be repaired, and deny the rest",
     ];
-    Ok([Level::Warn, Level::Enforce]
-        [answered(Select::new().with_prompt("Level").items(choices).default(0).interact_opt())?])
+    let chosen = answered(Select::new().with_prompt("Level").items(choices).default(0).interact_opt())?;
+    Ok(if chosen == 0 { Level::Warn } else { Level::Enforce })
 }
 
 pub fn confirm(question: &str) -> anyhow::Result<bool> {

@@ -106,10 +106,10 @@ impl Serve {
         };
         let listeners = Listeners { webhook: listen(&self.listen).await?, metrics };
         tracing::info!(address = %listeners.webhook.local_addr()?, version = model::VERSION, "listening");
-        let Some(cluster) = cluster else { return webhook::serve(state, listeners, Duration::ZERO).await };
+        let Some(cluster) = cluster else { return Ok(webhook::serve(state, listeners, Duration::ZERO).await?) };
         let lifetime = Duration::from_secs(self.certificate_lifetime.into());
         tokio::select! {
-            stopped = webhook::serve(state.clone(), listeners, LINGER) => stopped,
+            stopped = webhook::serve(state.clone(), listeners, LINGER) => Ok(stopped?),
             () = controller::run(cluster, &self.connection, state, lifetime, modules::limits()?) => anyhow::bail!("the controller ended"),
         }
     }

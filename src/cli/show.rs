@@ -26,7 +26,8 @@ impl Show {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let cluster = self.target.connect().await?;
         let settings = Settings::require(&cluster).await?;
-        let (health, spec) = (Health::check(&cluster, &settings).await?, describe::spec_in_force(&settings));
+        let health = Health::check(&cluster, &settings).await?;
+        let spec = describe::spec_in_force(&settings);
         let mut data = describe::as_data(&spec, health.provisioning);
         data["health"] = serde_json::json!(health.checks);
         data["policyGroups"] = serde_json::json!(health.groups);
@@ -35,7 +36,9 @@ impl Show {
         let table = || {
             let mut tables =
                 vec![describe::as_table(&spec, health.provisioning), describe::checks_table(&health.checks)];
-            tables.extend((!health.groups.is_empty()).then(|| describe::groups_table(&health.groups)));
+            if !health.groups.is_empty() {
+                tables.push(describe::groups_table(&health.groups));
+            }
             tables.extend(audit.iter().filter(|audit| !audit.objects.is_empty()).map(describe::audit_table));
             tables.join("\n\n")
         };

@@ -26,7 +26,7 @@ impl Target {
     }
 
     /// For a command that changes the cluster, which says first which one that is.
-    pub async fn connect_aloud(&self) -> anyhow::Result<Cluster> {
+    pub async fn connect_and_announce(&self) -> anyhow::Result<Cluster> {
         let cluster = self.connect().await?;
         terminal::say(&format!("Context: {} ({})", cluster.context, cluster.server));
         Ok(cluster)
@@ -35,7 +35,7 @@ impl Target {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Asking and waiting")]
-pub struct Pace {
+pub struct WaitFlags {
     /// Ask nothing
     #[arg(short, long)]
     pub yes: bool,
@@ -47,7 +47,7 @@ pub struct Pace {
     timeout: u32,
 }
 
-impl Pace {
+impl WaitFlags {
     pub fn timeout(&self) -> Option<Duration> {
         (!self.no_wait).then(|| Duration::from_secs(self.timeout.into()))
     }

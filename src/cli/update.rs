@@ -11,7 +11,7 @@ use super::config_flags::ConfigFlags;
 use super::describe::{self, Output};
 use super::hosting_flags::{HostingFlags, image_source};
 use super::preview::{PreviewFlags, Proposal, needs_preview};
-use super::target::{Pace, Target};
+use super::target::{Target, WaitFlags};
 use super::terminal::{self, Steps};
 
 /// Change what is named, keep the rest, and return once the change is in force
@@ -46,7 +46,7 @@ pub struct Update {
     #[command(flatten)]
     hosting: HostingFlags,
     #[command(flatten)]
-    pace: Pace,
+    waiting: WaitFlags,
     #[command(flatten)]
     target: Target,
 }
@@ -65,7 +65,7 @@ impl Update {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let mut flags = self.config.clone().load()?;
         flags.suspended = (self.suspend || self.resume).then_some(self.suspend);
-        let cluster = self.target.connect_aloud().await?;
+        let cluster = self.target.connect_and_announce().await?;
         let mut must_rehost = self.upgrade || self.image.names_any() || self.hosting.names_any();
         loop {
             let previewed = Settings::require(&cluster).await?;
@@ -82,7 +82,7 @@ impl Update {
                 ensure!(!(is_overtaken && safeguards::configuration(&fields).is_ok_and(needs_preview)), Overtaken);
                 Ok(fields)
             };
-            let updated = Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.pace.timeout() }
+            let updated = Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.waiting.timeout() }
                 .update(edit)
                 .await;
             match updated {
@@ -90,7 +90,7 @@ impl Update {
                 updated => {
                     return describe::print_change(
                         &updated?,
-                        self.pace.timeout().is_some(),
+                        self.waiting.timeout().is_some(),
                         Provisioning::Updating,
                         self.output,
                     );
@@ -117,8 +117,9 @@ impl Update {
             ensure!(!self.preview.dry_run, "the stored configuration is invalid, so there is nothing to preview");
             return Ok(None);
         }
-        let (base, previous) = (stored.fields(), stored.configuration_in_force());
-        let proposal = Proposal { cluster, base: &base, previous: previous.as_ref(), may_ask: self.pace.may_ask() };
+        let base = stored.fields();
+        let previous = stored.configuration_in_force();
+        let proposal = Proposal { cluster, base: &base, previous: previous.as_ref(), may_ask: self.waiting.may_ask() };
         self.preview.review(proposal, flags, Vec::new()).await
     }
 
@@ -154,10 +155,10 @@ impl Update {
             {
                 Some(self.image.in_registry(registry))
             }
-            (true, _) => Some(image_source(&self.image, cluster, self.pace.may_ask()).await?),
+            (true, _) => Some(image_source(&self.image, cluster, self.waiting.may_ask()).await?),
         };
         let steps = Steps::start();
-        let installer = Installer { cluster, progress: &steps, timeout: self.pace.timeout() };
+        let installer = Installer { cluster, progress: &steps, timeout: self.waiting.timeout() };
         if let Some(source) = source {
             installer.provide_image(&source, &self.image, &mut hosting).await?;
         }

@@ -47,7 +47,8 @@ struct Goal {
 impl Wait {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let cluster = self.target.connect().await?;
-        let (started, timeout) = (Instant::now(), Duration::from_secs(self.timeout.into()));
+        let started = Instant::now();
+        let timeout = Duration::from_secs(self.timeout.into());
         let mut has_connected = false;
         loop {
             let obstacle = match self.obstacle(&cluster).await {

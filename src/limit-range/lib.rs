@@ -48,8 +48,8 @@ impl Policy for LimitRanger {
             let mut changes = Vec::new();
             for (resource, limits) in &all_limits.0 {
                 let written = written_sizing(container.node(), resource);
-                let missing_request = limits.defaults.request.filter(|_| written.request.is_none());
-                let missing_limit = limits.defaults.limit.filter(|_| written.limit.is_none());
+                let missing_request = if written.request.is_none() { limits.defaults.request } else { None };
+                let missing_limit = if written.limit.is_none() { limits.defaults.limit } else { None };
                 for (field, noun, default) in
                     [("requests", "request", missing_request), ("limits", "limit", missing_limit)]
                 {

@@ -44,7 +44,7 @@ impl<'a> ImageRef<'a> {
 
     /// The tag that a runtime pulls.
     pub fn implied_tag(&self) -> Option<&'a str> {
-        self.tag.or(self.digest.is_none().then_some("latest"))
+        if self.tag.is_none() && self.digest.is_none() { Some("latest") } else { self.tag }
     }
 
     /// Registry and repository in full: `nginx` is `docker.io/library/nginx`.
@@ -62,19 +62,23 @@ impl<'a> ImageRef<'a> {
         text
     }
 
-    /// The full name, alone and then with the tag, the digest and both: each way in which a list can name this image.
-    pub fn forms(self) -> impl Iterator<Item = String> {
-        let without_and_with = |part: Option<&'a str>| [None].into_iter().chain(part.map(Some));
-        without_and_with(self.implied_tag()).flat_map(move |tag| {
-            without_and_with(self.digest).map(move |digest| Self { tag, digest, ..self }.in_full())
-        })
+    /// The full name with the tag, with the digest, and with both. With the name alone, these are the ways in which a
+    /// list can name this image.
+    pub fn tagged_forms(self) -> impl Iterator<Item = String> {
+        let tag = self.implied_tag();
+        let forms = [
+            tag.map(|_| Self { tag, digest: None, ..self }),
+            self.digest.map(|_| Self { tag: None, ..self }),
+            tag.and(self.digest).map(|_| Self { tag, ..self }),
+        ];
+        forms.into_iter().flatten().map(|form| form.in_full())
     }
 
     /// The forms with the canonical registry, and with what Docker Hub's names may leave out.
     pub fn spellings(self) -> Vec<String> {
         // The empty tag is for `app:*`, which must also cover `app@DIGEST`.
         let any_tag = Self { tag: Some(""), digest: None, ..self.canonical() }.in_full();
-        let in_full: Vec<String> = self.canonical().forms().chain([any_tag]).collect();
+        let in_full: Vec<String> = self.canonical().tagged_forms().chain([self.canonical().name(), any_tag]).collect();
         let shortenings = [("docker.io/", ""), ("docker.io/library/", ""), ("docker.io/library/", "docker.io/")];
         let shortened =
             |full: &String| shortenings.map(|(long, short)| Some([short, full.strip_prefix(long)?].concat()));

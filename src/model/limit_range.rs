@@ -148,7 +148,8 @@ impl LimitRangeItem<'_> {
 /// runs beside the sidecars before it. Init containers come first, in their order.
 pub fn pod_total<'p, 'a: 'p>(containers: impl IntoIterator<Item = (PodContainer<'p, 'a>, Sizing)>) -> Sizing {
     let sum = |a: Option<Quantity>, b: Option<Quantity>| a.into_iter().chain(b).reduce(Quantity::plus);
-    let (mut running, mut peak) = (Sizing::default(), Sizing::default());
+    let mut running = Sizing::default();
+    let mut peak = Sizing::default();
     for (container, size) in containers {
         let together = Sizing { request: sum(running.request, size.request), limit: sum(running.limit, size.limit) };
         peak = Sizing { request: peak.request.max(together.request), limit: peak.limit.max(together.limit) };

@@ -46,7 +46,8 @@ impl<'a> FieldPath<'a> {
 
     /// Reads an RFC 6901 pointer into `root`, as far as its keys need no unescaping.
     pub fn from_pointer(pointer: &'a str, root: Node) -> Self {
-        let (mut segments, mut node) = (Vec::new(), root);
+        let mut segments = Vec::new();
+        let mut node = root;
         for step in pointer.split('/').skip(1).take_while(|step| !step.contains('~')) {
             let segment = match step.parse() {
                 Ok(index) if !node.is_map() => Segment::Index(index),

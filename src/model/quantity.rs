@@ -87,14 +87,9 @@ impl Quantity {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("must be a quantity such as 500m, 2, 128Mi or 2G, not {0:?}")]
 pub struct InvalidQuantity(String);
-
-impl fmt::Display for InvalidQuantity {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "must be a quantity such as 500m, 2, 128Mi or 2G, not {:?}", self.0)
-    }
-}
 
 impl FromStr for Quantity {
     type Err = InvalidQuantity;
@@ -115,7 +110,9 @@ fn parse(text: &str) -> Option<Quantity> {
         Some(unit) => (unit as u8, i64::from(UNITS[unit].1), UNITS[unit].2),
         None => (0, i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?), 0),
     };
-    let (mut mantissa, mut tens, mut inexact) = (0_i128, tens + 9 - fraction.len() as i64, false);
+    let mut mantissa = 0_i128;
+    let mut tens = tens + 9 - fraction.len() as i64;
+    let mut inexact = false;
     for digit in whole.bytes().chain(fraction.bytes()).map(|digit| i128::from(digit - b'0')) {
         if mantissa < MAX_MANTISSA >> twos {
             mantissa = mantissa * 10 + digit;

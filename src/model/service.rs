@@ -71,7 +71,8 @@ impl ServiceSpec<'_> {
         pairs.sort_unstable();
         let mut selector = namespace.to_owned();
         selector.extend(pairs.into_iter().flat_map(|(key, value)| ["\0", key, "\0", value]));
-        Some(Routes { selector, targets: self.ports.iter().filter(|_| can_clash).map(ServicePort::target).collect() })
+        let targets = if can_clash { self.ports.iter().map(ServicePort::target).collect() } else { Vec::new() };
+        Some(Routes { selector, targets })
     }
 }
 

@@ -45,7 +45,8 @@ pub fn violation<'a>(scope: &Scope<'_, 'a>) -> Option<Violation<'a>> {
     let mut checks: Vec<&Check> = CHECKS.to_vec();
     checks.sort_by_key(|check| (check.restricted_since.is_some_and(|minor| scope.restricted_since(minor)), check.id));
 
-    let (mut parts, mut all) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut all = Vec::new();
     for check in checks {
         let findings = findings_of(check, scope);
         if !findings.is_empty() {

@@ -47,7 +47,8 @@ impl LabelChange {
 
     fn of_exempt(name: &str, labels: &SecurityLabels, standards: Standards, defaults: Standards) -> Self {
         let is_default = |mode: SecurityMode| {
-            let (own, default) = (standards.0[mode], defaults.0[mode]);
+            let own = standards.0[mode];
+            let default = defaults.0[mode];
             own == default || (own.level == PssLevel::Privileged && default.level == PssLevel::Privileged)
         };
         if standards.are_privileged() || SecurityMode::ALL.into_iter().all(is_default) {
@@ -72,9 +73,15 @@ pub struct ExistingPods {
     standard: Standard,
     controllers: HashSet<String>,
     /// The first Pod of each controller, then the others: replicas say nothing new, so a cut drops them first.
-    distinct: Vec<(String, Option<String>)>,
-    replicas: Vec<(String, Option<String>)>,
+    distinct: Vec<CheckedPod>,
+    replicas: Vec<CheckedPod>,
     total: usize,
+}
+
+struct CheckedPod {
+    name: String,
+    /// `None` for a Pod that meets the standard.
+    reasons: Option<String>,
 }
 
 impl ExistingPods {
@@ -91,18 +98,18 @@ impl ExistingPods {
         let list = if is_first { &mut self.distinct } else { &mut self.replicas };
         self.total += 1;
         if list.len() < MAX_PODS {
-            list.push((
-                object.name().into(),
-                violation(pod, self.standard, true, context).map(|violation| violation.reasons()),
-            ));
+            list.push(CheckedPod {
+                name: object.name().into(),
+                reasons: violation(pod, self.standard, true, context).map(|violation| violation.reasons()),
+            });
         }
     }
 
     /// `unseen` counts the Pods that there was no time to fetch.
     pub fn warnings(self, namespace: &str, unseen: usize) -> Vec<String> {
-        let checked: Vec<(String, Option<String>)> =
-            self.distinct.into_iter().chain(self.replicas).take(MAX_PODS).collect();
-        let (mut warnings, total) = (Vec::new(), self.total + unseen);
+        let checked: Vec<CheckedPod> = self.distinct.into_iter().chain(self.replicas).take(MAX_PODS).collect();
+        let mut warnings = Vec::new();
+        let total = self.total + unseen;
         if checked.len() < total {
             warnings.push(format!(
                 "new PodSecurity enforce level only checked against the first {} of {total} existing pods",
@@ -110,8 +117,10 @@ impl ExistingPods {
             ));
         }
         let mut by_reasons: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (name, reasons) in checked {
-            reasons.into_iter().for_each(|reasons| by_reasons.entry(reasons).or_default().push(name.clone()));
+        for CheckedPod { name, reasons } in checked {
+            if let Some(reasons) = reasons {
+                by_reasons.entry(reasons).or_default().push(name);
+            }
         }
         let line = |(reasons, names): (String, Vec<String>)| {
             let others = if names.len() > 1 {

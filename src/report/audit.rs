@@ -52,7 +52,8 @@ impl ExpiringExemption {
 impl Report<'static> {
     /// Adds one cluster's report, with the configuration that judged it, or why there is none.
     pub fn add_cluster(&mut self, name: &str, outcome: Result<(Self, Configuration), Diagnostic>) {
-        let (audit, cluster): (&mut Audit, Arc<str>) = (self.audit.get_or_insert_default(), name.into());
+        let audit: &mut Audit = self.audit.get_or_insert_default();
+        let cluster: Arc<str> = name.into();
         let (mut report, config) = match outcome {
             Ok((report, config)) => (report, Some(config)),
             Err(error) => (Self { errors: vec![error], ..Self::default() }, None),
@@ -72,7 +73,9 @@ impl Report<'static> {
             ExpiringExemption { cluster: cluster.clone(), expired: exemption.has_expired(now), exemption }
         }));
         audit.expiring.sort_by_key(|it| it.exemption.expires.as_ref().map(|expiry| expiry.end));
-        report.results.iter_mut().for_each(|result| result.cluster = Some(cluster.clone()));
+        for result in report.results.iter_mut() {
+            result.cluster = Some(cluster.clone());
+        }
         let of_cluster = |diagnostic: Diagnostic| Diagnostic::general(format!("{name}: {diagnostic}"));
         self.errors.extend(report.errors.into_iter().map(of_cluster));
         self.notes.extend(report.notes.into_iter().map(of_cluster));

@@ -55,7 +55,7 @@ impl Serialize for Share {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RuleTally<'r> {
+pub struct RuleCounts<'r> {
     pub rule: &'r ReportedRule,
     pub severity: Severity,
     /// Objects that it denies or warns about.
@@ -73,7 +73,7 @@ pub struct RuleTally<'r> {
 }
 
 #[derive(Serialize)]
-pub struct NamespaceTally<'r> {
+pub struct NamespaceCounts<'r> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<&'r str>,
     /// "" for cluster-scoped objects.
@@ -83,7 +83,7 @@ pub struct NamespaceTally<'r> {
 }
 
 #[derive(Serialize)]
-pub struct ClusterTally<'r> {
+pub struct ClusterCounts<'r> {
     pub cluster: &'r str,
     pub complete: bool,
     pub configuration: &'r str,
@@ -97,43 +97,46 @@ pub struct Compliance<'r> {
     pub complete: bool,
     #[serde(flatten)]
     pub overall: Share,
-    pub clusters: Vec<ClusterTally<'r>>,
-    pub rules: Vec<RuleTally<'r>>,
-    pub namespaces: Vec<NamespaceTally<'r>>,
+    pub clusters: Vec<ClusterCounts<'r>>,
+    pub rules: Vec<RuleCounts<'r>>,
+    pub namespaces: Vec<NamespaceCounts<'r>>,
 }
 
 impl<'r> Compliance<'r> {
     pub fn of(report: &'r Report) -> Self {
         let audited = report.audit.iter().flat_map(|audit| &audit.clusters);
-        let mut clusters: Vec<ClusterTally> = audited
-            .map(|it| ClusterTally {
+        let mut clusters: Vec<ClusterCounts> = audited
+            .map(|it| ClusterCounts {
                 cluster: &it.name,
                 complete: it.is_complete,
                 configuration: &it.configuration,
                 share: Share::default(),
             })
             .collect();
-        let (mut overall, mut rules) = (Share::default(), BTreeMap::new());
+        let mut overall = Share::default();
+        let mut rules = BTreeMap::new();
         let mut namespaces: BTreeMap<(Option<&str>, &str), Share> = BTreeMap::new();
         for result in &report.results {
             let cluster = clusters.iter().position(|it| Some(it.cluster) == result.cluster.as_deref());
             overall.add(result.verdict);
             namespaces.entry((result.cluster.as_deref(), &result.namespace)).or_default().add(result.verdict);
-            cluster.iter().for_each(|index| clusters[*index].share.add(result.verdict));
+            if let Some(index) = cluster {
+                clusters[index].share.add(result.verdict);
+            }
             count_rules(result, &mut rules, cluster, clusters.len());
         }
-        let mut rules: Vec<RuleTally> = rules.into_values().collect();
+        let mut rules: Vec<RuleCounts> = rules.into_values().collect();
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.failing));
         let judged = namespaces.into_iter().filter(|(_, share)| share.judged > 0);
-        let mut namespaces: Vec<NamespaceTally> =
-            judged.map(|((cluster, namespace), share)| NamespaceTally { cluster, namespace, share }).collect();
+        let mut namespaces: Vec<NamespaceCounts> =
+            judged.map(|((cluster, namespace), share)| NamespaceCounts { cluster, namespace, share }).collect();
         namespaces.sort_by_key(|namespace| std::cmp::Reverse(namespace.share.failing()));
         Self { complete: report.errors.is_empty(), overall, clusters, rules, namespaces }
     }
 
-    /// The gravest rules that anything fails, and among equals those that most objects fail.
-    pub fn priorities(&self) -> Vec<&RuleTally<'r>> {
-        let mut failed: Vec<&RuleTally> = self.rules.iter().filter(|rule| rule.failing > 0).collect();
+    /// The most severe rules that anything fails, and among equals those that most objects fail.
+    pub fn priorities(&self) -> Vec<&RuleCounts<'r>> {
+        let mut failed: Vec<&RuleCounts> = self.rules.iter().filter(|rule| rule.failing > 0).collect();
         failed.sort_by_key(|rule| rule.severity);
         failed.truncate(3);
         failed
@@ -142,7 +145,7 @@ impl<'r> Compliance<'r> {
 
 fn count_rules<'r>(
     result: &'r ObjectResult,
-    rules: &mut BTreeMap<&'r ReportedRule, RuleTally<'r>>,
+    rules: &mut BTreeMap<&'r ReportedRule, RuleCounts<'r>>,
     cluster: Option<usize>,
     clusters: usize,
 ) {
@@ -152,27 +155,26 @@ fn count_rules<'r>(
     let is_sole = result.failed_rules().len() == 1;
     for alike in seen.chunk_by(|a, b| a == b) {
         let (rule, action) = alike[0];
-        let tally = rules.entry(rule).or_insert_with(|| {
-            let [failing, findings, sole_cause, exempted, monitored] = [0; 5];
-            RuleTally {
-                rule,
-                severity: rule.severity(),
-                failing,
-                findings,
-                sole_cause,
-                exempted,
-                monitored,
-                by_cluster: vec![0; clusters],
-            }
+        let counts = rules.entry(rule).or_insert_with(|| RuleCounts {
+            rule,
+            severity: rule.severity(),
+            failing: 0,
+            findings: 0,
+            sole_cause: 0,
+            exempted: 0,
+            monitored: 0,
+            by_cluster: vec![0; clusters],
         });
         match action {
-            Action::Exempt => tally.exempted += 1,
-            Action::Audit => tally.monitored += 1,
+            Action::Exempt => counts.exempted += 1,
+            Action::Audit => counts.monitored += 1,
             Action::Deny | Action::Warn => {
-                tally.failing += 1;
-                tally.findings += alike.len();
-                tally.sole_cause += usize::from(is_sole);
-                cluster.iter().for_each(|index| tally.by_cluster[*index] += 1);
+                counts.failing += 1;
+                counts.findings += alike.len();
+                counts.sole_cause += usize::from(is_sole);
+                if let Some(index) = cluster {
+                    counts.by_cluster[index] += 1;
+                }
             }
         }
     }

@@ -5,68 +5,77 @@ use std::io::Write;
 
 use model::text::printable;
 
-use super::{Report, write_each};
+use super::{ObjectResult, Report, write_each};
 
-const HEADER: [&str; 13] = [
-    "cluster",
-    "namespace",
-    "kind",
-    "name",
-    "verdict",
-    "rule",
-    "action",
-    "message",
-    "remedy",
-    "path",
-    "file",
-    "line",
-    "column",
-];
+const HEADER: &str = "cluster,namespace,kind,name,verdict,rule,action,message,remedy,path,file,line,column";
 
-pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
-    let errors = report.errors.iter().map(ToString::to_string).collect::<Vec<String>>();
-    let errors = errors.iter().map(|error| ["", "", "", "", "error", "", "", error, "", "", "", "", ""]);
-    write_rows([HEADER].into_iter().chain(errors), out)?;
-    write_each(&report.results, out, |_, result, buffer| {
-        let (cluster, file) =
-            (result.cluster.as_deref().unwrap_or_default(), result.location.map_or("", |it| &it.source.name));
-        let positions: Vec<[String; 2]> = result
-            .findings
-            .iter()
-            .map(|it| [it.line, it.column].map(|it| it.map(|it| it.to_string()).unwrap_or_default()))
-            .collect();
-        let findings = result.findings.iter().zip(&positions).map(|(it, [line, column])| {
-            [it.rule.name(), it.action.name(), &it.message, &it.remedy, &it.path, line, column]
-        });
-        let rows = findings.chain(result.findings.is_empty().then_some([""; 7])).map(
-            |[rule, action, message, remedy, path, line, column]| {
-                [
-                    cluster,
-                    &result.namespace,
-                    &result.kind,
-                    &result.name,
-                    result.verdict.name(),
-                    rule,
-                    action,
-                    message,
-                    remedy,
-                    path,
-                    file,
-                    line,
-                    column,
-                ]
-            },
-        );
-        write_rows(rows, buffer)
-    })
+/// The columns of `HEADER`.
+#[derive(Clone, Copy, Default)]
+struct Row<'r> {
+    cluster: &'r str,
+    namespace: &'r str,
+    kind: &'r str,
+    name: &'r str,
+    verdict: &'r str,
+    rule: &'r str,
+    action: &'r str,
+    message: &'r str,
+    remedy: &'r str,
+    path: &'r str,
+    file: &'r str,
+    line: &'r str,
+    column: &'r str,
 }
 
-fn write_rows<'r>(rows: impl Iterator<Item = [&'r str; 13]>, out: &mut dyn Write) -> std::io::Result<()> {
-    let mut writer = csv::Writer::from_writer(out);
-    for row in rows {
-        writer.write_record(row.map(as_text).iter().map(|cell| cell.as_bytes()))?;
+impl Row<'_> {
+    fn write(self, writer: &mut csv::Writer<impl Write>) -> csv::Result<()> {
+        let Self { cluster, namespace, kind, name, verdict, rule, action, message, remedy, path, file, line, column } =
+            self;
+        let cells = [cluster, namespace, kind, name, verdict, rule, action, message, remedy, path, file, line, column];
+        writer.write_record(cells.map(as_text).iter().map(|cell| cell.as_bytes()))
     }
-    Ok(writer.flush()?)
+}
+
+pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
+    let mut writer = csv::Writer::from_writer(&mut *out);
+    writer.write_record(HEADER.split(','))?;
+    for error in &report.errors {
+        Row { verdict: "error", message: &error.to_string(), ..Row::default() }.write(&mut writer)?;
+    }
+    writer.flush()?;
+    drop(writer);
+    write_each(&report.results, out, |_, result, buffer| write_result(result, buffer))
+}
+
+fn write_result(result: &ObjectResult, out: &mut Vec<u8>) -> std::io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    let object = Row {
+        cluster: result.cluster.as_deref().unwrap_or_default(),
+        namespace: &result.namespace,
+        kind: &result.kind,
+        name: &result.name,
+        verdict: result.verdict.name(),
+        file: result.location.map_or("", |location| &location.source.name),
+        ..Row::default()
+    };
+    if result.findings.is_empty() {
+        object.write(&mut writer)?;
+    }
+    let number = |value: Option<u32>| value.map(|value| value.to_string()).unwrap_or_default();
+    for finding in &result.findings {
+        let row = Row {
+            rule: finding.rule.name(),
+            action: finding.action.name(),
+            message: &finding.message,
+            remedy: &finding.remedy,
+            path: &finding.path,
+            line: &number(finding.line),
+            column: &number(finding.column),
+            ..object
+        };
+        row.write(&mut writer)?;
+    }
+    writer.flush()
 }
 
 /// A spreadsheet runs a cell that starts like a formula. Where `;` separates columns, any part after one is a cell.

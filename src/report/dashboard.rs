@@ -8,7 +8,7 @@ use console::Style;
 use model::text::{counted, printable, wrap};
 
 use super::audit::NOTICE_DAYS;
-use super::compliance::{ClusterTally, Compliance, NamespaceTally, RuleTally};
+use super::compliance::{ClusterCounts, Compliance, NamespaceCounts, RuleCounts};
 use super::grid::table_of;
 use super::{Audit, NO_NAMESPACE, ObjectResult, Report, TextOptions};
 
@@ -21,12 +21,16 @@ struct Dashboard<'d> {
     report: &'d Report<'d>,
     compliance: Compliance<'d>,
     options: TextOptions,
-    has_several: bool,
+    has_several_clusters: bool,
 }
 
 pub fn write(report: &Report, audit: &Audit, options: TextOptions, out: &mut dyn Write) -> Result<()> {
-    let dashboard =
-        Dashboard { report, compliance: Compliance::of(report), options, has_several: audit.clusters.len() > 1 };
+    let dashboard = Dashboard {
+        report,
+        compliance: Compliance::of(report),
+        options,
+        has_several_clusters: audit.clusters.len() > 1,
+    };
     let sections = [
         dashboard.clusters(),
         dashboard.rules(),
@@ -35,25 +39,32 @@ pub fn write(report: &Report, audit: &Audit, options: TextOptions, out: &mut dyn
         dashboard.expiring(audit),
         dashboard.priorities(),
     ];
-    for section in sections.iter().flatten().filter(|_| !options.quiet) {
-        writeln!(out, "{section}\n")?;
+    if !options.quiet {
+        for section in sections.iter().flatten() {
+            writeln!(out, "{section}\n")?;
+        }
     }
     writeln!(out, "{}", dashboard.headline())?;
     // On a terminal they follow anyway, from stderr.
-    for error in report.errors.iter().filter(|_| !options.is_terminal) {
-        writeln!(out, "  not audited: {}", printable(&error.to_string()))?;
+    if !options.is_terminal {
+        for error in &report.errors {
+            writeln!(out, "  not audited: {}", printable(&error.to_string()))?;
+        }
     }
     Ok(())
 }
 
 impl Dashboard<'_> {
     fn headline(&self) -> String {
-        let (share, excluded) = (self.compliance.overall, self.report.summary().excluded);
+        let share = self.compliance.overall;
+        let excluded = self.report.summary().excluded;
         let mut line = match share.judged {
             0 => "Nothing was judged".to_owned(),
             judged => format!("{share} compliant: {} of {}", share.compliant, counted(judged, "object")),
         };
-        line.extend((excluded > 0).then(|| format!("; {excluded} excluded")));
+        if excluded > 0 {
+            line += &format!("; {excluded} excluded");
+        }
         if let [only] = &self.compliance.clusters[..] {
             line += &format!(" ({}: {})", printable(only.cluster), only.configuration);
         }
@@ -66,36 +77,45 @@ impl Dashboard<'_> {
 
     /// `None` without rows. A column whose title is empty is left out.
     fn table(&self, header: Vec<&str>, rows: Vec<Vec<String>>, is_folded: bool) -> Option<String> {
-        let (count, limit) = (rows.len(), if is_folded && !self.options.verbose { LISTED } else { usize::MAX });
-        let is_shown = |(_, title): &(String, &&str)| !title.is_empty();
-        let rows = rows
-            .into_iter()
-            .take(limit)
-            .map(|row| row.into_iter().zip(&header).filter(is_shown).map(|it| it.0).collect());
-        let table = table_of(header.iter().copied().filter(|title| !title.is_empty()).collect(), rows);
-        let rest = (count > limit).then(|| format!("\n... and {} more; --verbose lists them all", count - limit));
-        (count > 0).then(|| table + &rest.unwrap_or_default())
+        if rows.is_empty() {
+            return None;
+        }
+        let limit = if is_folded && !self.options.verbose { LISTED } else { usize::MAX };
+        let left_out = rows.len().saturating_sub(limit);
+        let shown_cells = |row: Vec<String>| {
+            row.into_iter().zip(&header).filter(|(_, title)| !title.is_empty()).map(|(cell, _)| cell).collect()
+        };
+        let titles = header.iter().copied().filter(|title| !title.is_empty()).collect();
+        let mut table = table_of(titles, rows.into_iter().take(limit).map(shown_cells));
+        if left_out > 0 {
+            table += &format!("\n... and {left_out} more; --verbose lists them all");
+        }
+        Some(table)
     }
 
     fn cluster_column(&self) -> &'static str {
-        if self.has_several { "CLUSTER" } else { "" }
+        if self.has_several_clusters { "CLUSTER" } else { "" }
     }
 
     fn clusters(&self) -> Option<String> {
-        let row = |it: &ClusterTally| {
+        if !self.has_several_clusters {
+            return None;
+        }
+        let row = |it: &ClusterCounts| {
             let state = if it.complete || it.share.judged == 0 { "" } else { "; incomplete" };
             let is_unknown = !it.complete && it.share.judged == 0;
             let [failing, judged] = [it.share.failing(), it.share.judged]
                 .map(|count| if is_unknown { "-".into() } else { count.to_string() });
             vec![it.cluster.into(), it.share.to_string(), failing, judged, format!("{}{state}", it.configuration)]
         };
-        let rows = self.compliance.clusters.iter().filter(|_| self.has_several).map(row).collect();
+        let rows = self.compliance.clusters.iter().map(row).collect();
         self.table(vec!["CLUSTER", "COMPLIANT", "FAILING", "OBJECTS", "JUDGED BY"], rows, false)
     }
 
     fn rules(&self) -> Option<String> {
-        let (rules, clusters) = (&self.compliance.rules, &self.compliance.clusters);
-        let if_any = |title: &'static str, count: fn(&RuleTally) -> usize| {
+        let rules = &self.compliance.rules;
+        let clusters = &self.compliance.clusters;
+        let if_any = |title: &'static str, count: fn(&RuleCounts) -> usize| {
             if rules.iter().any(|it| count(it) > 0) { title } else { "" }
         };
         let mut header = vec![
@@ -107,10 +127,12 @@ impl Dashboard<'_> {
             if_any("MONITORED", |it| it.monitored),
         ];
         let is_side_by_side = (2..=CLUSTERS_SIDE_BY_SIDE).contains(&clusters.len());
-        header.extend(clusters.iter().filter(|_| is_side_by_side).map(|it| it.cluster));
-        let row = |it: &RuleTally| {
+        if is_side_by_side {
+            header.extend(clusters.iter().map(|it| it.cluster));
+        }
+        let row = |it: &RuleCounts| {
             let counts = [it.failing, it.findings, it.exempted, it.monitored].map(|count| count.to_string());
-            let in_cluster = |(count, cluster): (&usize, &ClusterTally)| {
+            let in_cluster = |(count, cluster): (&usize, &ClusterCounts)| {
                 if cluster.share.judged == 0 { "-".into() } else { count.to_string() }
             };
             let names = [it.rule.to_string(), it.severity.name().into()];
@@ -120,7 +142,7 @@ impl Dashboard<'_> {
     }
 
     fn namespaces(&self) -> Option<String> {
-        let row = |it: &NamespaceTally| {
+        let row = |it: &NamespaceCounts| {
             let [failing, judged] = [it.share.failing(), it.share.judged].map(|count| count.to_string());
             let name = if it.namespace.is_empty() { NO_NAMESPACE } else { it.namespace };
             vec![it.cluster.unwrap_or_default().into(), name.into(), it.share.to_string(), failing, judged]
@@ -133,8 +155,11 @@ impl Dashboard<'_> {
         let row = |result: &ObjectResult| {
             let mut rules: BTreeMap<&str, usize> = BTreeMap::new();
             let exempted = result.findings.iter().filter(|finding| finding.action == Action::Exempt);
-            exempted.for_each(|finding| *rules.entry(finding.rule.name()).or_default() += 1);
-            let (count, names): (usize, Vec<&str>) = (rules.values().sum(), rules.into_keys().collect());
+            for finding in exempted {
+                *rules.entry(finding.rule.name()).or_default() += 1;
+            }
+            let count: usize = rules.values().sum();
+            let names: Vec<&str> = rules.into_keys().collect();
             (count > 0).then(|| {
                 vec![
                     result.cluster.as_deref().unwrap_or_default().into(),

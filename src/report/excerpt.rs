@@ -17,7 +17,8 @@ pub struct Excerpt {
 impl Excerpt {
     /// `None` far into a long line, such as minified JSON, where the position alone says more.
     pub fn at(source: &Source, offset: usize) -> Option<Self> {
-        let (text, line) = (&source.text, source.position(offset).line);
+        let text = &source.text;
+        let line = source.position(offset).line;
         let bounds = source.line_range(line);
         let offset = text.floor_char_boundary(offset.min(bounds.end));
         let start = Some(bounds.start).filter(|start| offset - start <= CONTEXT)?;

@@ -100,7 +100,8 @@ pub struct ReportedFinding {
 
 impl ReportedFinding {
     pub fn new(mut finding: Finding, object: &Object, source: Option<&Source>) -> Self {
-        let mut status = finding.status.filter(|_| finding.rule.built_in().is_none());
+        // A built-in rule's message says all that its causes do.
+        let mut status = if finding.rule.built_in().is_none() { finding.status } else { None };
         if let Some(status) = status.as_mut().filter(|status| status.may_quote_object) {
             let causes = status.causes.iter_mut().map(|cause| &mut cause.message);
             hide_private_values(causes.chain([&mut finding.message]), object);
@@ -127,7 +128,8 @@ impl ReportedFinding {
 
 /// A scalar is shown at its value, and a collection or a missing field's parent at its key.
 fn locate(root: Node, path: &FieldPath) -> (u32, bool) {
-    let (mut node, mut label) = (root, root.offset);
+    let mut node = root;
+    let mut label = root.offset;
     for segment in path.segments() {
         let child = match *segment {
             Segment::Key(key) => node.entry(key).map(|entry| (entry.node, entry.key_offset)),

@@ -16,6 +16,8 @@ pub fn table_of(header: Vec<&str>, rows: impl Iterator<Item = Vec<String>>) -> S
     for row in rows {
         table.add_row(row.iter().map(|cell| cell.split('\n').map(printable).collect::<Vec<_>>().join("\n")));
     }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
     table.trim_fmt()
 }

@@ -6,14 +6,15 @@ use rayon::prelude::*;
 
 const BATCH: usize = 128;
 
-/// Holds only two waves of batches: one is written while the next is rendered.
+/// A wave is two batches for each core. One wave is written while the next is rendered, so memory stays bounded.
 pub fn write_each<T: Sync>(
     items: &[T],
     out: &mut dyn Write,
     render: impl Fn(usize, &T, &mut Vec<u8>) -> std::io::Result<()> + Sync,
 ) -> std::io::Result<()> {
     let mut rendering: Vec<Vec<u8>> = vec![Vec::new(); rayon::current_num_threads() * 2];
-    let (mut rendered, wave_size) = (rendering.clone(), rendering.len() * BATCH);
+    let mut rendered = rendering.clone();
+    let wave_size = rendering.len() * BATCH;
     let mut write = |buffers: &mut [Vec<u8>]| {
         buffers.iter_mut().try_for_each(|buffer| out.write_all(buffer).map(|()| buffer.clear()))
     };
@@ -22,7 +23,8 @@ pub fn write_each<T: Sync>(
             let first = wave * wave_size + batch * BATCH;
             items.iter().enumerate().try_for_each(|(index, item)| render(first + index, item, buffer))
         };
-        let (batches, mut outcome) = (rendering.par_iter_mut().zip(items.par_chunks(BATCH)).enumerate(), Ok(()));
+        let batches = rendering.par_iter_mut().zip(items.par_chunks(BATCH)).enumerate();
+        let mut outcome = Ok(());
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| outcome = batches.try_for_each(render_batch));
             write(&mut rendered)

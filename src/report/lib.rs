@@ -71,7 +71,7 @@ pub struct Report<'s> {
     pub audit: Option<Audit>,
 }
 
-/// "" stands for any.
+/// A part of a cluster that could not be checked. "" stands for any namespace, or any kind.
 #[derive(Clone, Default)]
 pub struct Gap {
     pub namespace: String,
@@ -119,8 +119,10 @@ impl Report<'_> {
             Format::Csv => csv::write(self, out),
             Format::Html => html::write(self, out),
             Format::Manifests => {
-                let mut manifests = self.results.iter().filter_map(|result| result.manifest.as_ref());
-                Ok(manifests.try_for_each(|manifest| write!(out, "---\n{manifest}"))?)
+                for manifest in self.results.iter().filter_map(|result| result.manifest.as_ref()) {
+                    write!(out, "---\n{manifest}")?;
+                }
+                Ok(())
             }
         }
     }

@@ -62,9 +62,11 @@ fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<
     out.extend_from_slice(b"}]");
     if let Some(location) = result.location {
         let path = location.source.name.replace(std::path::MAIN_SEPARATOR, "/");
-        let (scheme, uri) = (if path.starts_with('/') { "file://" } else { "" }, utf8_percent_encode(&path, IN_URI));
+        let scheme = if path.starts_with('/') { "file://" } else { "" };
+        let uri = utf8_percent_encode(&path, IN_URI);
         // Code scanning needs a line, so a rendered template is marked at its first.
-        let (line, column) = (finding.line.unwrap_or(1), finding.column.unwrap_or(1));
+        let line = finding.line.unwrap_or(1);
+        let column = finding.column.unwrap_or(1);
         write!(out, r#","physicalLocation":{{"artifactLocation":{{"uri":"{scheme}{uri}"}},"#)?;
         write!(out, r#""region":{{"startLine":{line},"startColumn":{column}}}}}"#)?;
     }

@@ -39,17 +39,18 @@ impl TextOptions {
     }
 }
 
-type Entry<'r, 's> = (&'r ObjectResult<'s>, &'r ReportedFinding);
+type Listed<'r, 's> = (&'r ObjectResult<'s>, &'r ReportedFinding);
 
 pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
-    let mut groups: BTreeMap<(Action, &ReportedRule), Vec<Entry>> = BTreeMap::new();
-    for result in report.results.iter().filter(|_| options.lists_findings) {
+    let mut by_rule: BTreeMap<(Action, &ReportedRule), Vec<Listed>> = BTreeMap::new();
+    let listed: &[ObjectResult] = if options.lists_findings { &report.results } else { &[] };
+    for result in listed {
         for finding in result.findings.iter().filter(|finding| !options.quiet || finding.action <= Action::Warn) {
-            groups.entry((finding.action, &finding.rule)).or_default().push((result, finding));
+            by_rule.entry((finding.action, &finding.rule)).or_default().push((result, finding));
         }
     }
-    for entries in groups.values() {
-        write_group(entries, options, out)?;
+    for entries in by_rule.values() {
+        write_rule(entries, options, out)?;
     }
     if let Some(audit) = &report.audit {
         return Ok(super::dashboard::write(report, audit, options, out)?);
@@ -57,7 +58,7 @@ pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> std:
     write_diffs(report, options, out)?;
     if !options.quiet {
         write_changes(report, options, out)?;
-        write_summary(report, &groups, options, out)?;
+        write_summary(report, &by_rule, options, out)?;
     }
     Ok(())
 }
@@ -69,7 +70,7 @@ pub fn one_line(result: &ObjectResult, finding: &ReportedFinding) -> String {
         .concat()
 }
 
-fn write_group(entries: &[Entry], options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
+fn write_rule(entries: &[Listed], options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
     let mut advised: HashSet<&str> = HashSet::new();
     let mut ends_in_list = false;
     for (index, (result, finding)) in entries.iter().enumerate().take(options.limit()) {
@@ -151,12 +152,12 @@ fn write_changes(report: &Report, options: TextOptions, out: &mut dyn Write) -> 
 
 fn write_summary(
     report: &Report,
-    groups: &BTreeMap<(Action, &ReportedRule), Vec<Entry>>,
+    by_rule: &BTreeMap<(Action, &ReportedRule), Vec<Listed>>,
     options: TextOptions,
     out: &mut dyn Write,
 ) -> std::io::Result<()> {
-    if !groups.is_empty() {
-        let rows = groups.iter().map(|((action, rule), entries)| {
+    if !by_rule.is_empty() {
+        let rows = by_rule.iter().map(|((action, rule), entries)| {
             let objects = entries.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).count();
             [rule.to_string(), action.past_tense().into(), entries.len().to_string(), objects.to_string()]
         });
@@ -171,14 +172,17 @@ fn write_summary(
     ];
     let verdicts: Vec<String> =
         verdicts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
-    let mut parts = vec![[counted(summary.objects, "object"), verdicts.join(", ")].join(if verdicts.is_empty() {
-        ""
-    } else {
-        ": "
-    })];
-    parts.extend((summary.mutated > 0).then(|| format!("{} mutated", summary.mutated)));
-    parts.extend((report.skipped > 0).then(|| format!("{} skipped", counted(report.skipped, "other file"))));
-    parts.extend((!report.errors.is_empty()).then(|| counted(report.errors.len(), "error")));
+    let objects = counted(summary.objects, "object");
+    let mut parts = vec![if verdicts.is_empty() { objects } else { format!("{objects}: {}", verdicts.join(", ")) }];
+    if summary.mutated > 0 {
+        parts.push(format!("{} mutated", summary.mutated));
+    }
+    if report.skipped > 0 {
+        parts.push(format!("{} skipped", counted(report.skipped, "other file")));
+    }
+    if !report.errors.is_empty() {
+        parts.push(counted(report.errors.len(), "error"));
+    }
     let style = if summary.denied > 0 || !report.errors.is_empty() { Style::new().red() } else { Style::new().green() };
     writeln!(out, "{}", options.paint(style.bold(), &parts.join("; ")))
 }

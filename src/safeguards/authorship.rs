@@ -34,7 +34,7 @@ impl Authorship {
         }
     }
 
-    pub fn ceiling(self, rule: &Rule) -> RuleLevel {
+    pub fn strictest_level(self, rule: &Rule) -> RuleLevel {
         match self {
             Self::Mirror => RuleLevel::Disabled,
             Self::Parent if rule.is_best_practice() => RuleLevel::Disabled,

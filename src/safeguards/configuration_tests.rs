@@ -30,7 +30,8 @@ fn mistakes_name_their_field_and_their_cure() {
 fn namespaces_get_their_ceilings() {
     let spec = json!({"excludedNamespaces": ["preview-*", "pr-?-x"], "warnNamespaces": ["staging"]});
     let config = crate::configuration(spec.as_object().unwrap()).unwrap();
-    let ceilings = ["kube-system", "preview-1", "pr-1-x", "staging", "pr-12-x", ""].map(|name| config.ceiling(name));
+    let ceilings =
+        ["kube-system", "preview-1", "pr-1-x", "staging", "pr-12-x", ""].map(|name| config.strictest_level_in(name));
     use RuleLevel::*;
     assert_eq!(ceilings, [Disabled, Disabled, Disabled, Warn, Enforce, Enforce]);
 }

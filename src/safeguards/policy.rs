@@ -18,12 +18,13 @@ impl Policy for Safeguards {
         // The security rules judge a template exactly as they judge its Pods, and no other rule judges those.
         attributes.origin != Origin::Template { is_judged_as_new: true }
             && all_rules().iter().any(|rule| judges(rule, attributes))
-            && context.config.ceiling(attributes.namespace) != RuleLevel::Disabled
+            && context.config.strictest_level_in(attributes.namespace) != RuleLevel::Disabled
     }
 
     fn mutate<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
-        let (config, input) = (context.config, rule_input(request, context));
-        let may_be_mutated = config.ceiling(request.namespace) == RuleLevel::Enforce
+        let config = context.config;
+        let input = rule_input(request, context);
+        let may_be_mutated = config.strictest_level_in(request.namespace) == RuleLevel::Enforce
             && Authorship::of(&input).may_be_mutated(request.object)
             && !request.old.is_some_and(|old| update::keeps_pod_spec(request.object, old));
         if !may_be_mutated {
@@ -40,9 +41,11 @@ impl Policy for Safeguards {
     }
 
     fn validate<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
-        let (config, input) = (context.config, rule_input(request, context));
-        let (in_namespace, authorship) = (config.ceiling(request.namespace), Authorship::of(&input));
-        let level = |rule: &Rule| config.rule_level(rule).min(in_namespace).min(authorship.ceiling(rule));
+        let config = context.config;
+        let input = rule_input(request, context);
+        let in_namespace = config.strictest_level_in(request.namespace);
+        let authorship = Authorship::of(&input);
+        let level = |rule: &Rule| config.rule_level(rule).min(in_namespace).min(authorship.strictest_level(rule));
         let is_wanted =
             |rule: &Rule| level(rule) != RuleLevel::Disabled && judges(rule, request) && !context.is_past_deadline();
 
@@ -112,7 +115,8 @@ fn find<'a>(input: &RuleInput<'_, 'a>, is_wanted: impl Fn(&Rule) -> bool) -> Vec
             (safeguard.check)(input, &mut findings);
         }
     }
-    let (level, version) = (input.config.spec.pss_level(), input.config.spec.pod_security_standards_version);
+    let level = input.config.spec.pss_level();
+    let version = input.config.spec.pod_security_standards_version;
     if let Some(pod) = input.object.pod()
         && level != PssLevel::Privileged
     {
@@ -126,8 +130,8 @@ fn find<'a>(input: &RuleInput<'_, 'a>, is_wanted: impl Fn(&Rule) -> bool) -> Vec
 
 /// For an object that could not be judged. It is denied where anything is enforced.
 fn refuse(message: String, request: &Request, context: &Context, admission: &mut Admission) {
-    let ceiling = context.config.ceiling(request.namespace);
-    if ceiling == RuleLevel::Disabled {
+    let level = context.config.strictest_level_in(request.namespace);
+    if level == RuleLevel::Disabled {
         return;
     }
     // A finalizer can always be removed, and Nodes never fail closed for the cluster's own components.
@@ -136,7 +140,7 @@ fn refuse(message: String, request: &Request, context: &Context, admission: &mut
             && old.node.get("spec") == request.object.node.get("spec")
     });
     let is_node_component = request.kind == Kind::Node && request.user.username.starts_with("system:");
-    let is_enforced = ceiling == RuleLevel::Enforce && context.config.enforces_any_rule();
+    let is_enforced = level == RuleLevel::Enforce && context.config.enforces_any_rule();
     let action = if is_enforced && !is_finalizing && !is_node_component { Action::Deny } else { Action::Warn };
     admission.findings.push(Finding { action, ..Finding::new(&UNREADABLE, FieldPath::default(), message) });
 }

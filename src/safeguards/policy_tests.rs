@@ -124,7 +124,8 @@ fn an_update_that_keeps_the_pod_spec_is_denied_only_for_what_it_adds() {
 
 #[test]
 fn an_update_that_changes_the_pod_spec_must_comply_unless_existing_violations_are_allowed() {
-    let (stored, changed) = (deployment(BAD), deployment(&format!("hostPID: true, {BAD}")));
+    let stored = deployment(BAD);
+    let changed = deployment(&format!("hostPID: true, {BAD}"));
     let denials = |config: &str| case(&changed).replacing(&stored).config(config).run().denials();
     assert_eq!(denials(""), ["latest-tag", "pss-host-namespaces", "pss-privileged"]);
     assert_eq!(denials("allowExistingViolations: true"), ["pss-host-namespaces"]);

@@ -118,18 +118,23 @@ impl Case {
     }
 
     fn outcome(&self, predicts: bool) -> Outcome {
-        let (arena, config) = (Bump::new(), crate::configuration(&self.config).unwrap());
+        let arena = Bump::new();
+        let config = crate::configuration(&self.config).unwrap();
         let read = |text: &String| Object::read(parse(&arena, arena.alloc_str(text)), &config.custom_kinds).unwrap();
         let mut state = ClusterState::default();
-        self.siblings.iter().for_each(|sibling| state.add("shop", &read(sibling)));
+        for sibling in &self.siblings {
+            state.add("shop", &read(sibling));
+        }
         let cluster = Snapshot { state, time: "2027-01-01T12:00:00Z".parse().unwrap() };
 
-        let (object, old) = (read(&self.object), self.old.as_ref().map(read));
+        let object = read(&self.object);
+        let old = self.old.as_ref().map(read);
         let namespace = if object.kind.is_cluster_scoped() { "" } else { "shop" };
         let user = UserInfo { username: &self.user, ..UserInfo::default() };
         let origin = if self.is_stored { Origin::Stored } else { Origin::Manifest };
         let request = Request::new(&object, old.as_ref(), namespace, user, origin);
-        let (chain, context) = (Chain(&[&Safeguards]), Context::new(&config, &cluster, &arena));
+        let chain = Chain(&[&Safeguards]);
+        let context = Context::new(&config, &cluster, &arena);
         let admission =
             if predicts { chain.predict(&request, &context) } else { chain.admit(&request, &context) }.unwrap();
         Outcome {

@@ -33,8 +33,10 @@ pub fn allow_existing<'a>(
         return;
     }
     let existing: HashSet<String> = stored_findings().iter().map(|finding| finding.identity(old)).collect();
-    let pod_change =
-        object.pod().zip(old.pod()).filter(|_| object.kind == Kind::Pod).map(|(new, old)| PodChange::new(new, old));
+    let pod_change = match (object.kind, object.pod(), old.pod()) {
+        (Kind::Pod, Some(new), Some(old)) => Some(PodChange::new(new, old)),
+        _ => None,
+    };
     for finding in findings.iter_mut().filter(|finding| finding.action == Action::Deny) {
         let is_new = !existing.contains(&finding.identity(object));
         let denies = match &pod_change {

@@ -49,9 +49,9 @@ pub async fn read_cluster_state(
         let mut learn = |json: &str| {
             let arena = Bump::new();
             let node = JsonReader::for_api(&arena, usize::MAX).read(json).unwrap_or_default();
-            Object::read_as(node, &resource.api_version, &resource.kind, &[])
-                .iter()
-                .for_each(|object| cluster_state.add(object.metadata.namespace, object));
+            for object in Object::read_as(node, &resource.api_version, &resource.kind, &[]).iter() {
+                cluster_state.add(object.metadata.namespace, object);
+            }
         };
         let read = if kind == Kind::Namespace && !namespace.is_empty() {
             // Somebody with rights in one namespace can read it, but cannot list them all.

@@ -82,9 +82,12 @@ impl Selector<'_> {
         if !name.is_empty() && (wanted.len() != 1 || !has_one_namespace) {
             return Err(ScanError::AmbiguousName);
         }
-        let is_wanted = |served: &&Served| match wanted.is_empty() {
-            true => self.namespace.is_empty() || served.is_namespaced,
-            false => wanted.iter().any(|it| it.resource == served.resource),
+        let is_wanted = |served: &&Served| {
+            if wanted.is_empty() {
+                self.namespace.is_empty() || served.is_namespaced
+            } else {
+                wanted.iter().any(|it| it.resource == served.resource)
+            }
         };
         Ok(types.iter().filter(is_wanted).map(|served| served.at(self.namespace, name)).collect())
     }

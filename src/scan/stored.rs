@@ -37,7 +37,8 @@ impl StoredObjects {
         let mut addresses: Vec<Address> = Vec::new();
         let mut namespaces: BTreeSet<&str> = BTreeSet::new();
         for node in manifests {
-            let (api_version, kind) = (node.str("apiVersion"), node.str("kind"));
+            let api_version = node.str("apiVersion");
+            let kind = node.str("kind");
             let namespace = match node.get("metadata").str("namespace") {
                 "" => default_namespace,
                 given => given,

@@ -29,7 +29,8 @@ pub struct Blocker {
 impl Suggestions {
     /// Also returns what could not be read.
     pub fn for_files(inputs: &Inputs, default_namespace: &str, context: &Context) -> (Self, Vec<Diagnostic>) {
-        let (mut suggestions, mut arenas) = (Self::default(), Vec::new());
+        let mut suggestions = Self::default();
+        let mut arenas = Vec::new();
         let parsed = parse_all(&inputs.sources, &mut arenas, &|_| {});
         let mut errors = [inputs.errors.clone(), parsed.errors].concat();
         for (document, manifest) in

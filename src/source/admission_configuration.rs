@@ -19,8 +19,9 @@ pub fn read_admission_configuration(path: &Path) -> Result<Value, Diagnostic> {
     read(path, true)
 }
 
-fn read(path: &Path, may_refer: bool) -> Result<Value, Diagnostic> {
-    let (source, arena) = (Source::read(Provenance::Named(path.into()))?, Bump::new());
+fn read(path: &Path, may_follow_path: bool) -> Result<Value, Diagnostic> {
+    let source = Source::read(Provenance::Named(path.into()))?;
+    let arena = Bump::new();
     let at = |offset: u32, message: &str| Diagnostic::at(&source, offset as usize, message);
     let mut node = yaml::parse(&arena, &source.text, 0).map_err(|error| at(error.offset as u32, &error.message))?.root;
     if node.str("kind") == "AdmissionConfiguration" {
@@ -32,7 +33,10 @@ fn read(path: &Path, may_refer: bool) -> Result<Value, Diagnostic> {
             .find(is_ours)
             .ok_or_else(|| at(node.offset, "it has no plugin named PodSecurity"))?;
         node = plugin.get("configuration");
-        if let Some(file) = plugin.get("path").as_str().filter(|_| node.is_null() && may_refer) {
+        if let Some(file) = plugin.get("path").as_str()
+            && node.is_null()
+            && may_follow_path
+        {
             return read(&path.with_file_name("").join(file), false);
         }
     }

@@ -11,11 +11,15 @@ use super::{Diagnostic, Provenance, Source, parse_all};
 /// The fields that the file's `DeploymentSafeguards` names. Other objects may stand beside it, as `render` writes them.
 pub fn read_configuration(path: &Path) -> Result<Fields, Diagnostic> {
     let provenance = if path == Path::new("-") { Provenance::Stdin } else { Provenance::Named(path.into()) };
-    let (sources, mut arenas) = ([Source::read(provenance)?], Vec::new());
-    let (source, parsed) = (&sources[0], parse_all(&sources, &mut arenas, &|_| {}));
+    let sources = [Source::read(provenance)?];
+    let mut arenas = Vec::new();
+    let source = &sources[0];
+    let parsed = parse_all(&sources, &mut arenas, &|_| {});
     let expected = format!("a configuration has apiVersion: {} and kind: {}", config::API_VERSION, config::KIND);
     if let Some(mut error) = parsed.errors.first().cloned() {
-        error.message.extend(error.message.contains("object").then(|| format!("; {expected}")));
+        if error.message.contains("object") {
+            error.message += &format!("; {expected}");
+        }
         return Err(error);
     }
     let mut ours =
@@ -47,7 +51,8 @@ pub fn read_configuration(path: &Path) -> Result<Fields, Diagnostic> {
 
 /// The offset of a field such as `exemptions[0].reason`, or of as much of it as exists.
 pub(super) fn locate(spec: Node, field: &str) -> u32 {
-    let (mut node, mut offset) = (spec, spec.offset);
+    let mut node = spec;
+    let mut offset = spec.offset;
     for step in field.split(['.', '[']) {
         let item = step.strip_suffix(']').and_then(|index| node.items().get(index.parse::<usize>().ok()?));
         let child = item

@@ -30,14 +30,15 @@ pub struct Document<'s, 'a> {
     pub is_json: bool,
     pub root: Node<'a>,
     pub manifests: Vec<Manifest<'a>>,
-    /// An item that is no object may still be a Secret with a typing mistake.
+    /// An item that could not be read as an object may still be a Secret, so such a document is never quoted.
     has_rejected_item: bool,
 }
 
 impl Document<'_, '_> {
     /// False where a Secret could share a line, or an anchor, with the other objects.
     pub fn may_be_quoted(&self) -> bool {
-        let (before, after) = (&self.source.text[..self.range.start], &self.source.text[self.range.end..]);
+        let before = &self.source.text[..self.range.start];
+        let after = &self.source.text[self.range.end..];
         let starts_line = before.is_empty() || before.ends_with('\n');
         let ends_line = !self.is_json || after.is_empty() || after.starts_with(['\r', '\n']);
         let is_secret = |node: Node| {
@@ -59,7 +60,7 @@ pub struct Parsed<'s, 'a> {
     pub skipped: usize,
 }
 
-struct Piece<'s> {
+struct DocumentText<'s> {
     source: &'s Source,
     range: Result<Range<usize>, SyntaxError>,
     is_json: bool,
@@ -71,28 +72,30 @@ pub fn parse_all<'s: 'a, 'a>(
     arenas: &'a mut Vec<Bump>,
     on_bytes_read: &(dyn Fn(usize) + Sync),
 ) -> Parsed<'s, 'a> {
-    let pieces: Vec<Piece> = sources.par_iter().flat_map_iter(pieces).collect();
-    let batch = pieces.len().div_ceil(rayon::current_num_threads() * 8).max(16);
-    arenas.resize_with(pieces.len().div_ceil(batch), Bump::new);
-    let parse_batch = |(pieces, arena): (&[Piece<'s>], &'a mut Bump)| {
+    let texts: Vec<DocumentText> = sources.par_iter().flat_map_iter(texts).collect();
+    let batch = texts.len().div_ceil(rayon::current_num_threads() * 8).max(16);
+    arenas.resize_with(texts.len().div_ceil(batch), Bump::new);
+    let parse_batch = |(texts, arena): (&[DocumentText<'s>], &'a mut Bump)| {
         let mut parsed = Parsed::default();
-        pieces.iter().for_each(|piece| parsed.read(piece, arena));
-        on_bytes_read(pieces.iter().flat_map(|piece| &piece.range).map(|range| range.len()).sum());
+        for written in texts.iter() {
+            parsed.read(written, arena);
+        }
+        on_bytes_read(texts.iter().flat_map(|written| &written.range).map(|range| range.len()).sum());
         parsed
     };
-    let batches: Vec<Parsed> = pieces.par_chunks(batch).zip(arenas.par_iter_mut()).map(parse_batch).collect();
+    let batches: Vec<Parsed> = texts.par_chunks(batch).zip(arenas.par_iter_mut()).map(parse_batch).collect();
     let mut all = Parsed::default();
     for batch in batches {
         all.documents.extend(batch.documents);
         all.errors.extend(batch.errors);
         all.notes.extend(batch.notes);
     }
-    let fruitful: HashSet<&str> = all.documents.iter().map(|document| document.source.name.as_str()).collect();
-    let barren = sources.iter().filter(|source| !fruitful.contains(source.name.as_str()));
+    let with_objects: HashSet<&str> = all.documents.iter().map(|document| document.source.name.as_str()).collect();
+    let without_objects = sources.iter().filter(|source| !with_objects.contains(source.name.as_str()));
     let mut skipped: HashSet<&str> = HashSet::new();
-    let broken: HashSet<&str> = all.errors.iter().filter_map(|error| error.file.as_deref()).collect();
-    for source in barren.filter(|source| matches!(source.provenance, Provenance::Found(_))) {
-        if !broken.contains(source.name.as_str()) || !is_meant_as_manifest(source) {
+    let with_errors: HashSet<&str> = all.errors.iter().filter_map(|error| error.file.as_deref()).collect();
+    for source in without_objects.filter(|source| matches!(source.provenance, Provenance::Found(_))) {
+        if !with_errors.contains(source.name.as_str()) || !is_meant_as_manifest(source) {
             skipped.insert(&source.name);
         }
     }
@@ -109,17 +112,18 @@ fn is_meant_as_manifest(source: &Source) -> bool {
 }
 
 /// kubectl reads JSON values while it can, and the rest as YAML.
-fn pieces(source: &Source) -> Vec<Piece<'_>> {
-    let (mut pieces, mut start) = (Vec::new(), 0);
+fn texts(source: &Source) -> Vec<DocumentText<'_>> {
+    let mut texts = Vec::new();
+    let mut start = 0;
     let mut values = serde_json::Deserializer::from_str(&source.text).into_iter::<IgnoredAny>();
     while source.text[start..].trim_start().starts_with('{') && matches!(values.next(), Some(Ok(_))) {
         let first = source.text.len() - source.text[start..].trim_start().len();
         start = values.byte_offset();
-        pieces.push(Piece { source, range: Ok(first..start), is_json: true });
+        texts.push(DocumentText { source, range: Ok(first..start), is_json: true });
     }
     let rest = split::documents(&source.text, start);
-    pieces.extend(rest.into_iter().map(|range| Piece { source, range, is_json: false }));
-    pieces
+    texts.extend(rest.into_iter().map(|range| DocumentText { source, range, is_json: false }));
+    texts
 }
 
 fn parse_json<'a>(arena: &'a Bump, source: &'a str, range: Range<usize>) -> Result<Tree<'a>, SyntaxError> {
@@ -145,9 +149,9 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
         self.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node)
     }
 
-    fn read(&mut self, piece: &Piece<'s>, arena: &'a Bump) {
-        let Piece { source, is_json, .. } = *piece;
-        let range = match &piece.range {
+    fn read(&mut self, written: &DocumentText<'s>, arena: &'a Bump) {
+        let DocumentText { source, is_json, .. } = *written;
+        let range = match &written.range {
             Ok(range) if range.len() > MAX_DOCUMENT => {
                 let message = format!("this document is larger than {} MiB: split it with ---", MAX_DOCUMENT >> 20);
                 return self.errors.push(Diagnostic::at(source, range.start, message));
@@ -183,7 +187,8 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
     }
 
     fn collect(&mut self, document: &mut Document<'s, 'a>, node: Node<'a>, path: FieldPath<'a>, arena: &'a Bump) {
-        let (api_version, kind_name) = (node.get("apiVersion"), node.get("kind"));
+        let api_version = node.get("apiVersion");
+        let kind_name = node.get("kind");
         let is_kustomization = node.str("apiVersion").starts_with("kustomize.config.k8s.io/");
         let is_found = matches!(document.source.provenance, Provenance::Found(_)) && path.segments().is_empty();
         let problem = match (api_version.as_str(), kind_name.as_str(), node.entry("items").map(|items| items.node)) {

@@ -26,7 +26,8 @@ pub fn manifests(folder: &Path, inputs: &mut Inputs) -> Vec<PathBuf> {
         met_charts.lock().extend(chart);
         enters
     };
-    let (mut files, mut fragments) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    let mut fragments = HashSet::new();
     for entry in
         WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(enters).build()
     {

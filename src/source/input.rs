@@ -27,7 +27,8 @@ pub struct Inputs {
 impl Inputs {
     /// Files, folders, pipes, and `-` for stdin. A file that is named twice, or linked to, is read once.
     pub fn read(paths: &[PathBuf]) -> Self {
-        let (mut inputs, mut wanted) = (Self::default(), Vec::new());
+        let mut inputs = Self::default();
+        let mut wanted = Vec::new();
         for path in paths {
             if path == Path::new("-") {
                 wanted.push(Provenance::Stdin);

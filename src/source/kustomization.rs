@@ -67,7 +67,8 @@ impl Kustomization {
         if !text.contains("kustomize") || !(text.contains("fluxcd.io/") || text.contains("argoproj.io/")) {
             return Vec::new();
         }
-        let (arena, mut found) = (Bump::new(), Vec::new());
+        let arena = Bump::new();
+        let mut found = Vec::new();
         let mut add = |path: &str, settings: Node| {
             if !has_patches(settings) && list(settings, "components").is_empty() {
                 return;
@@ -105,7 +106,8 @@ impl Kustomization {
 /// A transformer is inline, in a file or in another kustomization, and may name patch files of its own.
 fn patch_files_of_transformers(root: Node, folder: &Path) -> Vec<PathBuf> {
     let mut texts: Vec<String> = list(root, "transformers").iter().filter_map(Node::as_str).map(String::from).collect();
-    let (mut pending, mut seen) = (paths(root, "transformers", folder), HashSet::new());
+    let mut pending = paths(root, "transformers", folder);
+    let mut seen = HashSet::new();
     let arena = Bump::new();
     while let Some(path) = pending.pop() {
         if !seen.insert(path.clone()) {

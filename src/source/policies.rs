@@ -18,8 +18,10 @@ const OF_A_MEMBER: [&str; 4] = ["module", "settings", "contextAwareResources", "
 
 /// A map from names to groups and single policies. A file of group resources will do as well.
 pub fn read_policies(path: &Path, config: &Configuration) -> Result<Vec<Group>, Diagnostic> {
-    let (sources, mut arenas) = ([Source::read(Provenance::Named(path.into()))?], Vec::new());
-    let (source, parsed) = (&sources[0], parse_all(&sources, &mut arenas, &|_| {}));
+    let sources = [Source::read(Provenance::Named(path.into()))?];
+    let mut arenas = Vec::new();
+    let source = &sources[0];
+    let parsed = parse_all(&sources, &mut arenas, &|_| {});
     let mut groups: Vec<Group> = Vec::new();
     if parsed.documents.is_empty() {
         let arena = Bump::new();
@@ -41,16 +43,17 @@ pub fn read_policies(path: &Path, config: &Configuration) -> Result<Vec<Group>, 
             groups.push(from_entry(entry).map_err(at_fault)?);
         }
     } else {
-        parsed.errors.first().cloned().map_or(Ok(()), Err)?;
+        if let Some(error) = parsed.errors.first() {
+            return Err(error.clone());
+        }
         for node in parsed.nodes().filter(|node| is_group(node.str("apiVersion"), node.str("kind"))) {
             groups.push(read_group(node, "default", config).map_err(|error| group_error(source, node, &error))?);
         }
     }
-    match groups.is_empty() {
-        true => {
-            Err(Diagnostic::about(&source.name, "it holds no policy: write a map from names to policies or groups"))
-        }
-        false => Ok(groups),
+    if groups.is_empty() {
+        Err(Diagnostic::about(&source.name, "it holds no policy: write a map from names to policies or groups"))
+    } else {
+        Ok(groups)
     }
 }
 

@@ -23,8 +23,12 @@ impl Inputs {
     pub fn render_chart(&mut self, helm: &HelmChart) {
         let mut command = Command::new("helm");
         command.args(["template", "--namespace", helm.namespace]);
-        helm.values.iter().for_each(|file| _ = command.arg("--values").arg(file));
-        helm.settings.iter().for_each(|setting| _ = command.args(["--set", setting]));
+        for file in helm.values {
+            command.arg("--values").arg(file);
+        }
+        for setting in helm.settings {
+            command.args(["--set", setting]);
+        }
         let Some(text) = self.run(command.args(["--", "release"]).arg(helm.chart), helm.chart) else { return };
         let mut name = helm.chart.display().to_string();
         for range in split::documents(&text, 0).into_iter().flatten() {
@@ -38,6 +42,7 @@ impl Inputs {
         }
     }
 
+    /// What it prints. A failure becomes an error about `input`.
     fn run(&mut self, command: &mut Command, input: &Path) -> Option<String> {
         let program = command.get_program().display().to_string();
         let problem = match command.stdin(Stdio::null()).output() {

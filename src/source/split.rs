@@ -6,9 +6,11 @@ use model::yaml::SyntaxError;
 
 pub fn documents(text: &str, from: usize) -> Vec<Result<Range<usize>, SyntaxError>> {
     let bytes = text.as_bytes();
+    let first = if text[from..].starts_with("---") { Some(from) } else { None };
     let later = memchr::memmem::find_iter(&bytes[from..], b"\n---").map(|newline| from + newline + 1);
-    let separators = text[from..].starts_with("---").then_some(from).into_iter().chain(later);
-    let (mut documents, mut start) = (Vec::new(), from);
+    let separators = first.into_iter().chain(later);
+    let mut documents = Vec::new();
+    let mut start = from;
     for separator in separators {
         let end_of_line = memchr::memchr(b'\n', &bytes[separator..]).map_or(text.len(), |at| separator + at + 1);
         documents.push(Ok(start..separator));

@@ -70,7 +70,8 @@ impl Source {
     }
 
     pub fn position(&self, offset: usize) -> Position {
-        let (index, offset) = (self.index(), offset.min(self.text.len()));
+        let index = self.index();
+        let offset = offset.min(self.text.len());
         let characters_before = |offset: usize| match index.continuations.get(offset / BLOCK) {
             Some(earlier) => {
                 offset - (earlier + count_continuations(&self.text.as_bytes()[offset / BLOCK * BLOCK..offset])) as usize
@@ -89,7 +90,8 @@ impl Source {
     /// The bytes of a line, without its ending.
     pub fn line_range(&self, line: usize) -> Range<usize> {
         let starts = &self.index().starts;
-        let (start, end) = (starts[line - 1] as usize, starts.get(line).map_or(self.text.len(), |next| *next as usize));
+        let start = starts[line - 1] as usize;
+        let end = starts.get(line).map_or(self.text.len(), |next| *next as usize);
         start..start + self.text[start..end].trim_end_matches(['\r', '\n']).len()
     }
 }

@@ -64,7 +64,8 @@ impl Configuration {
         }
         let modules = spec.allowed_modules.clone().unwrap_or_else(|| vec![DEFAULT_MODULES.into()]);
         if let Some(settings) = &spec.pod_security_admission {
-            let (field, exempt) = ("podSecurityAdmission.exemptions.namespaces", &settings.exemptions.namespaces);
+            let field = "podSecurityAdmission.exemptions.namespaces";
+            let exempt = &settings.exemptions.namespaces;
             namespaces(field, exempt)?;
             if let Some(glob) = exempt.iter().find(|name| super::is_glob(name)) {
                 return Err(ConfigError::new(field, format!("{glob:?} is a glob; Kubernetes takes only names here")));
@@ -116,7 +117,7 @@ impl Configuration {
     }
 
     /// The strictest that any rule can be in a namespace.
-    pub fn ceiling(&self, namespace: &str) -> RuleLevel {
+    pub fn strictest_level_in(&self, namespace: &str) -> RuleLevel {
         if self.spec.suspended || self.excludes(namespace) {
             RuleLevel::Disabled
         } else if !namespace.is_empty() && self.warned.matches(namespace) {
@@ -164,7 +165,8 @@ impl Configuration {
 
     fn check_resources(&self) -> Result<(), ConfigError> {
         for resource in ComputeResource::ALL {
-            let (default, minimum) = (self.default_amount(resource), self.minimum(resource));
+            let default = self.default_amount(resource);
+            let minimum = self.minimum(resource);
             let field = format!("resources.defaults.{}", resource.name());
             if !default.is_positive() {
                 return Err(ConfigError::new(field, "must be above zero"));

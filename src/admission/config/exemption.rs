@@ -40,15 +40,19 @@ pub struct Expiry {
     pub end: Timestamp,
 }
 
-impl TryFrom<String> for Expiry {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a date (2027-06-30) or a time (2027-06-30T12:00:00Z)")]
+pub struct InvalidExpiry(String);
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl TryFrom<String> for Expiry {
+    type Error = InvalidExpiry;
+
+    fn try_from(text: String) -> Result<Self, InvalidExpiry> {
         let end_of_day = |date: Date| Ok(date.checked_add(1.day())?.to_zoned(TimeZone::UTC)?.timestamp());
         let end = if text.len() == "2027-06-30".len() { text.parse().and_then(end_of_day) } else { text.parse() };
         match end {
             Ok(end) => Ok(Self { text, end }),
-            Err(_) => Err(format!("{text:?} is not a date (2027-06-30) or a time (2027-06-30T12:00:00Z)")),
+            Err(_) => Err(InvalidExpiry(text)),
         }
     }
 }
@@ -66,7 +70,7 @@ impl Exemption {
 }
 
 #[derive(Debug)]
-struct Compiled {
+struct CheckedExemption {
     rules: Vec<&'static Rule>,
     exemption: Exemption,
     namespaces: NamePatterns,
@@ -76,19 +80,19 @@ struct Compiled {
 #[derive(Debug, Default)]
 pub struct Exemptions {
     /// Those that name one namespace, so that a request meets only its own. Cluster-scoped objects are under "".
-    by_namespace: HashMap<String, Vec<Compiled>>,
-    by_glob: Vec<Compiled>,
+    by_namespace: HashMap<String, Vec<CheckedExemption>>,
+    by_glob: Vec<CheckedExemption>,
 }
 
 impl Exemptions {
     pub fn new(exemptions: &[Exemption], rules: &[&'static Rule]) -> Result<Self, ConfigError> {
         let mut all = Self::default();
         for (index, exemption) in exemptions.iter().enumerate() {
-            let compiled =
-                Compiled::new(exemption, rules).map_err(|error| error.under(&format!("exemptions[{index}]")))?;
+            let checked = CheckedExemption::new(exemption, rules)
+                .map_err(|error| error.under(&format!("exemptions[{index}]")))?;
             match exemption.namespace.clone().unwrap_or_default() {
-                pattern if is_glob(&pattern) => all.by_glob.push(compiled),
-                name => all.by_namespace.entry(name).or_default().push(compiled),
+                pattern if is_glob(&pattern) => all.by_glob.push(checked),
+                name => all.by_namespace.entry(name).or_default().push(checked),
             }
         }
         Ok(all)
@@ -99,9 +103,9 @@ impl Exemptions {
         let named = self.by_namespace.get(namespace).into_iter().flatten();
         let globbed = self.by_glob.iter().filter(|it| !namespace.is_empty() && it.namespaces.matches(namespace));
         let mut applicable = Vec::new();
-        for compiled in named.chain(globbed) {
-            if !compiled.exemption.has_expired(environment.now()) && compiled.matches_labels(object) {
-                applicable.push(Applicable { compiled, covers_whole_object: compiled.covers_whole(object) });
+        for checked in named.chain(globbed) {
+            if !checked.exemption.has_expired(environment.now()) && checked.matches_labels(object) {
+                applicable.push(Applicable { checked, covers_whole_object: checked.covers_whole(object) });
             }
         }
         ObjectExemptions(applicable)
@@ -112,19 +116,19 @@ impl Exemptions {
 pub struct ObjectExemptions<'e>(Vec<Applicable<'e>>);
 
 struct Applicable<'e> {
-    compiled: &'e Compiled,
+    checked: &'e CheckedExemption,
     covers_whole_object: bool,
 }
 
 impl ObjectExemptions<'_> {
     /// `container` is `None` for a finding about the whole Pod or object.
     pub fn cover(&self, rule: &Rule, container: Option<ContainerRef>) -> bool {
-        let mut for_rule = self.0.iter().filter(|it| it.compiled.rules.contains(&rule));
-        for_rule.any(|it| it.covers_whole_object || container.is_some_and(|container| it.compiled.covers(container)))
+        let mut for_rule = self.0.iter().filter(|it| it.checked.rules.contains(&rule));
+        for_rule.any(|it| it.covers_whole_object || container.is_some_and(|container| it.checked.covers(container)))
     }
 }
 
-impl Compiled {
+impl CheckedExemption {
     fn new(exemption: &Exemption, known: &[&'static Rule]) -> Result<Self, ConfigError> {
         let mut rules = Vec::new();
         for (index, name) in exemption.rules.iter().enumerate() {

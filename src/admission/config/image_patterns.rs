@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use globset::{GlobBuilder, GlobSet};
 use model::image::{DOCKER_HUB, ImageRef};
 
+use super::PatternError;
+
 #[derive(Clone, Debug, Default)]
 pub struct ImagePatterns {
     /// The registries that the patterns name, which may be globs.
@@ -14,14 +16,13 @@ pub struct ImagePatterns {
 }
 
 impl ImagePatterns {
-    pub fn new<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Result<Self, String> {
-        let (mut prefixes, mut globs, mut registries) = (HashSet::new(), GlobSet::builder(), Vec::new());
+    pub fn new<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Result<Self, PatternError> {
+        let mut prefixes = HashSet::new();
+        let mut globs = GlobSet::builder();
+        let mut registries = Vec::new();
         for written in patterns {
             if written.is_empty() || written.contains("://") || written.contains(['^', '$', '\\', '+', '(', '|', ' ']) {
-                return Err(format!(
-                    "{written:?} is not an image pattern: write a prefix such as registry.example/team, or a glob \
-                     such as *.registry.example/*, with no scheme and no regular expression"
-                ));
+                return Err(PatternError::Image(written.into()));
             }
             for pattern in readings(written) {
                 registries.extend(pattern.split('/').next().map(String::from));
@@ -31,12 +32,15 @@ impl ImagePatterns {
                     None if !is_glob(&pattern) => _ = prefixes.insert(pattern),
                     None => {
                         let glob = GlobBuilder::new(&glob_form(&pattern)).literal_separator(true).build();
-                        globs.add(glob.map_err(|error| format!("{written:?} is not a glob: {}", error.kind()))?);
+                        globs.add(glob.map_err(|error| PatternError::ImageGlob {
+                            pattern: written.into(),
+                            problem: error.kind().clone(),
+                        })?);
                     }
                 }
             }
         }
-        Ok(Self { registries, prefixes, globs: globs.build().map_err(|error| error.to_string())? })
+        Ok(Self { registries, prefixes, globs: globs.build()? })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,7 +60,7 @@ impl ImagePatterns {
         let is_named = |reference: &str| {
             self.prefixes.contains(reference) || (!self.globs.is_empty() && self.globs.is_match(glob_form(reference)))
         };
-        name.match_indices('/').any(under_prefix) || image.forms().any(|form| is_named(&form))
+        name.match_indices('/').any(under_prefix) || is_named(&name) || image.tagged_forms().any(|form| is_named(&form))
     }
 }
 

@@ -80,14 +80,18 @@ impl PssVersion {
     }
 }
 
-impl FromStr for PssVersion {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error(r#"must be "latest" or "v1.x""#)]
+pub struct InvalidVersion;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for PssVersion {
+    type Err = InvalidVersion;
+
+    fn from_str(text: &str) -> Result<Self, InvalidVersion> {
         let minor = text.strip_prefix("v1.").and_then(|minor| minor.parse().ok());
         let version = minor.map_or(Self::Latest, Self::Minor);
         // Printing it back refuses `v1.+3` and `v1.03`, as Kubernetes does.
-        if version.to_string() == text { Ok(version) } else { Err(r#"must be "latest" or "v1.x""#.into()) }
+        if version.to_string() == text { Ok(version) } else { Err(InvalidVersion) }
     }
 }
 
@@ -101,9 +105,9 @@ impl fmt::Display for PssVersion {
 }
 
 impl TryFrom<String> for PssVersion {
-    type Error = String;
+    type Error = InvalidVersion;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, InvalidVersion> {
         text.parse()
     }
 }

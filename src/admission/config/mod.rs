@@ -12,8 +12,8 @@ mod spec;
 pub use configuration::Configuration;
 pub use exemption::{Exemption, Expiry, ObjectExemptions};
 pub use image_patterns::ImagePatterns;
-pub use levels::{FailurePolicy, Level, Mode, PssLevel, PssVersion, RuleLevel};
-pub use name_patterns::is_glob;
+pub use levels::{FailurePolicy, InvalidVersion, Level, Mode, PssLevel, PssVersion, RuleLevel};
+pub use name_patterns::{PatternError, is_glob};
 pub use registries::Registry;
 pub use spec::{ConfigError, Fields, Spec, drop_nulls};
 

@@ -4,6 +4,21 @@ use std::collections::HashSet;
 
 use globset::{Glob, GlobSet};
 
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("{0:?} is not a namespace name: use lower-case letters, digits and -, with * or ? as wildcards")]
+    Namespace(String),
+    #[error(
+        "{0:?} is not an image pattern: write a prefix such as registry.example/team, or a glob such as \
+         *.registry.example/*, with no scheme and no regular expression"
+    )]
+    Image(String),
+    #[error("{pattern:?} is not a glob: {problem}")]
+    ImageGlob { pattern: String, problem: globset::ErrorKind },
+    #[error(transparent)]
+    Glob(#[from] globset::Error),
+}
+
 pub fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?'])
 }
@@ -17,20 +32,21 @@ pub struct NamePatterns {
 }
 
 impl NamePatterns {
-    pub fn new<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Result<Self, String> {
-        let (mut set, mut globs) = (Self::default(), GlobSet::builder());
+    pub fn new<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Result<Self, PatternError> {
+        let mut set = Self::default();
+        let mut globs = GlobSet::builder();
         for pattern in patterns {
             match pattern.strip_suffix('*') {
                 Some(prefix) if !is_glob(prefix) => set.prefixes.push(prefix.to_owned()),
-                _ if is_glob(pattern) => _ = globs.add(Glob::new(pattern).map_err(|error| error.to_string())?),
+                _ if is_glob(pattern) => _ = globs.add(Glob::new(pattern)?),
                 _ => _ = set.names.insert(pattern.to_owned()),
             }
         }
-        Ok(Self { globs: globs.build().map_err(|error| error.to_string())?, ..set })
+        Ok(Self { globs: globs.build()?, ..set })
     }
 
     /// The patterns end up in the registration's selectors and expressions, so nothing but a name or a glob passes.
-    pub fn of_namespaces<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Result<Self, String> {
+    pub fn of_namespaces<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Result<Self, PatternError> {
         let patterns: Vec<&str> = patterns.into_iter().collect();
         let is_valid = |pattern: &str| {
             (1..=63).contains(&pattern.len())
@@ -38,9 +54,7 @@ impl NamePatterns {
                 && pattern.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?'))
         };
         match patterns.iter().find(|pattern| !is_valid(pattern)) {
-            Some(invalid) => Err(format!(
-                "{invalid:?} is not a namespace name: use lower-case letters, digits and -, with * or ? as wildcards"
-            )),
+            Some(invalid) => Err(PatternError::Namespace(invalid.to_string())),
             None => Self::new(patterns),
         }
     }

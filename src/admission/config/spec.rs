@@ -93,7 +93,8 @@ pub fn drop_nulls(value: &mut serde_json::Value) {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("spec.{field}: {problem}")]
 pub struct ConfigError {
     /// Below `spec`, such as `exemptions[0].reason`.
     pub field: String,
@@ -127,11 +128,3 @@ impl ConfigError {
         Self::new(error.path().to_string(), problem)
     }
 }
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "spec.{}: {}", self.field, self.problem)
-    }
-}
-
-impl std::error::Error for ConfigError {}

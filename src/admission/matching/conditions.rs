@@ -21,7 +21,10 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
         extensions::network,
         extensions::two_var_comprehensions,
     ];
-    libraries.into_iter().for_each(|library| _ = environment.add_extension(library));
+    for library in libraries {
+        // Adding fails only for a name that is taken, and these libraries share none.
+        _ = environment.add_extension(library);
+    }
     environment.into()
 });
 

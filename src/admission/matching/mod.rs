@@ -93,7 +93,8 @@ impl Matcher {
     }
 
     fn selects_namespace(&self, request: &Request, environment: &dyn Environment, notes: &mut Vec<String>) -> bool {
-        let (selector, namespace) = (&self.namespace_selector, request.namespace);
+        let selector = &self.namespace_selector;
+        let namespace = request.namespace;
         if selector.selects_all() {
             return true;
         } else if request.kind == Kind::Namespace {

@@ -126,12 +126,14 @@ impl<'a> Loader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, offset: u32, depth: usize) -> Result<Node<'a>, SyntaxError> {
-        let (size_before, deepest_before) = (self.size, std::mem::take(&mut self.deepest));
+        let size_before = self.size;
+        let deepest_before = std::mem::take(&mut self.deepest);
         self.size += 4;
         let (value, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
-                (self.scalar(text, style, tag.as_deref()).map_err(|message| error(offset, message))?, anchor)
-            }
+            Event::Scalar(text, style, anchor, tag) => (
+                self.scalar(text, style, tag.as_deref()).map_err(|message| error(offset, message.to_string()))?,
+                anchor,
+            ),
             Event::SequenceStart(_, anchor, _) => (self.list(offset, depth + 1)?, anchor),
             Event::MappingStart(_, anchor, _) => (self.map(offset, depth + 1)?, anchor),
             Event::Alias(anchor) => (self.alias(anchor, offset, depth)?, 0),
@@ -140,7 +142,8 @@ impl<'a> Loader<'a> {
         let node = Node { value, offset, end: self.end };
         if anchor != 0 {
             self.anchors.resize(self.anchors.len().max(anchor + 1), None);
-            let (size, height) = (self.size - size_before, self.deepest.saturating_sub(depth));
+            let size = self.size - size_before;
+            let height = self.deepest.saturating_sub(depth);
             self.anchors[anchor] = Some(Anchor { node, size, height });
         }
         self.deepest = self.deepest.max(deepest_before);
@@ -148,7 +151,12 @@ impl<'a> Loader<'a> {
     }
 
     #[inline]
-    fn scalar(&mut self, text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value<'a>, String> {
+    fn scalar(
+        &mut self,
+        text: Cow<'a, str>,
+        style: ScalarStyle,
+        tag: Option<&Tag>,
+    ) -> Result<Value<'a>, scalar::ScalarError> {
         self.size += text.len();
         let text: &'a str = match text {
             Cow::Borrowed(text) => text,
@@ -198,7 +206,8 @@ impl<'a> Loader<'a> {
 
     fn map(&mut self, offset: u32, depth: usize) -> Result<Value<'a>, SyntaxError> {
         self.descend(offset, depth)?;
-        let (start, mut has_merged) = (self.builder.entries.len(), false);
+        let start = self.builder.entries.len();
+        let mut has_merged = false;
         loop {
             let (event, key_offset) = self.next()?;
             let is_merge = match &event {

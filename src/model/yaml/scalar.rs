@@ -5,24 +5,30 @@ use bumpalo::Bump;
 
 use crate::node::Value;
 
+#[derive(Debug, thiserror::Error)]
+pub enum ScalarError {
+    #[error("{0} has no JSON form, so kubectl refuses it: put it in quotes")]
+    NotFinite(Box<str>),
+    #[error("this !!binary value is not base64")]
+    NotBase64,
+    #[error("this value is not a !!{0}")]
+    WrongTag(Box<str>),
+}
+
 /// The value of an unquoted, untagged scalar.
-pub fn resolve(text: &str) -> Result<Value<'_>, String> {
+pub fn resolve(text: &str) -> Result<Value<'_>, ScalarError> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Value::Bool(true),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Value::Bool(false),
         _ if !matches!(text.as_bytes()[0], b'0'..=b'9' | b'+' | b'-' | b'.') => Value::Text(text),
-        ".nan" | ".NaN" | ".NAN" => return Err(no_json(text)),
-        _ if matches!(without_sign(text), ".inf" | ".Inf" | ".INF") => return Err(no_json(text)),
+        ".nan" | ".NaN" | ".NAN" => return Err(ScalarError::NotFinite(text.into())),
+        _ if matches!(without_sign(text), ".inf" | ".Inf" | ".INF") => return Err(ScalarError::NotFinite(text.into())),
         _ if text.contains('_') && !text.starts_with('.') => {
             number(&text.replace('_', "")).unwrap_or(Value::Text(text))
         }
         _ => number(text).unwrap_or(Value::Text(text)),
     })
-}
-
-fn no_json(text: &str) -> String {
-    format!("{text} has no JSON form, so kubectl refuses it: put it in quotes")
 }
 
 fn without_sign(text: &str) -> &str {
@@ -38,7 +44,9 @@ fn number(text: &str) -> Option<Value<'static>> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    if let Some(magnitude) = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+')) {
+    if let Ok(magnitude) = u64::from_str_radix(digits, radix)
+        && !digits.starts_with('+')
+    {
         let signed = i128::from(magnitude) * if text.starts_with('-') { -1 } else { 1 };
         return Some(i64::try_from(signed).map_or(Value::Float(signed as f64), Value::Int));
     }
@@ -48,18 +56,18 @@ fn number(text: &str) -> Option<Value<'static>> {
 }
 
 /// The value of a scalar with a tag such as `!!bool`. Any tag that kubectl does not know leaves text.
-pub fn resolve_tagged<'a>(arena: &'a Bump, tag: &str, text: &'a str) -> Result<Value<'a>, String> {
+pub fn resolve_tagged<'a>(arena: &'a Bump, tag: &str, text: &'a str) -> Result<Value<'a>, ScalarError> {
     match (tag, resolve(text)) {
         ("binary", _) => {
             let bytes = base64::prelude::BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
-            let bytes = bytes.map_err(|_| "this !!binary value is not base64")?;
+            let bytes = bytes.map_err(|_| ScalarError::NotBase64)?;
             Ok(Value::Text(arena.alloc_str(&String::from_utf8_lossy(&bytes))))
         }
         ("null", Ok(value @ Value::Null))
         | ("bool", Ok(value @ Value::Bool(_)))
         | ("int" | "float", Ok(value @ Value::Int(_)))
         | ("float", Ok(value @ Value::Float(_))) => Ok(value),
-        ("null" | "bool" | "int" | "float", _) => Err(format!("this value is not a !!{tag}")),
+        ("null" | "bool" | "int" | "float", _) => Err(ScalarError::WrongTag(tag.into())),
         _ => Ok(Value::Text(text)),
     }
 }

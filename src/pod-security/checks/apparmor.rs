@@ -61,9 +61,11 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
 }
 
 fn describe(found: &CheckFindings) -> Forbidden {
-    let (scope, pod) = (found.scope, found.scope.pod);
+    let scope = found.scope;
+    let pod = found.scope.pod;
     let is_annotation = |finding: &Finding| finding.path.passes_through("annotations");
-    let (annotations, fields) = (found.only(is_annotation), found.only(|finding| !is_annotation(finding)));
+    let annotations = found.only(is_annotation);
+    let fields = found.only(|finding| !is_annotation(finding));
 
     // The API server copies a new Linux Pod's annotation into its container, unless a field already says the same.
     let pod_is_unconfined = pod.spec.security.apparmor.as_ref().is_some_and(|profile| profile.kind == "Unconfined");

@@ -63,11 +63,14 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
         }
         for (index, name) in capabilities.add.iter().enumerate().filter(|(_, name)| !allowed.contains(name)) {
             let path = context.path(&["capabilities", "add"]).index(index);
-            let finding = context.finding_at(&RULE, path, |path| match is_restricted {
-                true => format!(
-                    "Only NET_BIND_SERVICE may be added to capabilities under restricted policy ({path} is {name})"
-                ),
-                false => format!("Disallowed capabilities detected: {path} is {name}"),
+            let finding = context.finding_at(&RULE, path, |path| {
+                if is_restricted {
+                    format!(
+                        "Only NET_BIND_SERVICE may be added to capabilities under restricted policy ({path} is {name})"
+                    )
+                } else {
+                    format!("Disallowed capabilities detected: {path} is {name}")
+                }
             });
             findings.push(finding.with_value(*name));
         }
@@ -75,7 +78,8 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
 }
 
 fn describe(found: &CheckFindings) -> Forbidden {
-    let (adding, not_dropping) = (found.with_value(), found.without_value());
+    let adding = found.with_value();
+    let not_dropping = found.without_value();
     let mut details = Vec::new();
     if !not_dropping.is_empty() {
         details.push(format!(r#"{} must set securityContext.capabilities.drop=["ALL"]"#, not_dropping.owners()));

@@ -32,7 +32,10 @@ pub static CHECK: Check =
     Check { rule: &RULE, id: "hostProbesAndHostLifecycle", restricted_since: None, find, describe };
 
 fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
-    for container in scope.pod.containers().filter(|_| scope.since(34)) {
+    if !scope.since(34) {
+        return;
+    }
+    for container in scope.pod.containers() {
         let handlers: [(&[&str], &Option<Handler>); 5] = [
             (&["livenessProbe"], &container.liveness_probe),
             (&["readinessProbe"], &container.readiness_probe),
@@ -54,7 +57,8 @@ fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
 }
 
 fn describe(found: &CheckFindings) -> Forbidden {
-    let (reason, hosts) = ("probe or lifecycle host", found.values());
+    let reason = "probe or lifecycle host";
+    let hosts = found.values();
     let mut names = found.containers();
     names.sort_unstable();
     Forbidden::new(reason, using("container", names, reason, hosts.len(), &quoted(hosts)))

@@ -27,8 +27,11 @@ pub static RULE: Rule = Rule {
 pub static CHECK: Check = Check { rule: &RULE, id: "runAsNonRoot", restricted_since: Some(0), find, describe };
 
 fn find<'a>(scope: &Scope<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
+    if scope.excuses_user_namespace() {
+        return;
+    }
     let is_inherited = scope.pod.spec.security.run_as_non_root == Some(true);
-    for context in scope.security_contexts().filter(|_| !scope.excuses_user_namespace()) {
+    for context in scope.security_contexts() {
         let written = context.fields.run_as_non_root;
         if !written.unwrap_or(is_inherited || context.container.is_none()) {
             let finding = context

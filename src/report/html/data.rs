@@ -32,8 +32,8 @@ impl<'t> Texts<'t> {
     }
 
     fn object(&mut self, it: &'t ObjectResult) -> Object {
-        let (cluster, file) =
-            (it.cluster.as_deref().unwrap_or_default(), it.location.map_or("", |location| &location.source.name));
+        let cluster = it.cluster.as_deref().unwrap_or_default();
+        let file = it.location.map_or("", |location| &location.source.name);
         let mut findings: Vec<Finding> = it.findings.iter().map(|finding| self.finding(finding)).collect();
         for notice in &it.notices {
             findings.push(([notice.rule.name, "mutated", &notice.message, "", ""].map(|text| self.index(text)), 0));

@@ -80,7 +80,8 @@ impl Page<'_> {
 
 /// A bar's width. The template passes fields by reference and sums by value.
 fn width(part: impl Borrow<usize>, whole: impl Borrow<usize>) -> String {
-    let (part, whole) = (*part.borrow() as f64, *whole.borrow() as f64);
+    let part = *part.borrow() as f64;
+    let whole = *whole.borrow() as f64;
     format!("{:.1}%", if part == 0.0 { 0.0 } else { (100.0 * part / whole).max(0.8) })
 }
 

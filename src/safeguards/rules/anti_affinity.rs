@@ -75,7 +75,8 @@ const TOPOLOGY_KEY: &str = "kubernetes.io/hostname";
 
 /// Gives a workload that says nothing about placement a preference for separate nodes.
 fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
-    let (object, arena) = (input.object, mutation.arena);
+    let object = input.object;
+    let arena = mutation.arena;
     let Some(pod) = object.pod().filter(|pod| !pod.is_spread()) else { return };
     let is_managed = |labels: StringMap| labels.get("kubernetes.azure.com/managedby") == Some("aks");
     if is_managed(object.metadata.labels) || is_managed(pod.metadata.labels) {

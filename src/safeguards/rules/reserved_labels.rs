@@ -39,19 +39,25 @@ fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
         return;
     }
     // Every AKS Node has a dozen of these, and cordoning one should not recite them.
-    let stored_node = input.old.filter(|_| object.kind == Kind::Node);
-    let stored: HashSet<(&str, &str)> = stored_node.into_iter().flat_map(|node| node.metadata.labels.iter()).collect();
-    let template = object.pod().filter(|pod| pod.is_template());
-    for (labels, template) in
-        [(object.metadata.labels, None)].into_iter().chain(template.map(|pod| (pod.metadata.labels, Some(pod))))
-    {
-        for (key, value) in labels.iter().filter(|label| is_reserved(label.0) && !stored.contains(label)) {
-            let keys = ["metadata", "labels", key];
-            let path = template.map_or_else(|| FieldPath::of(&keys), |pod| pod.path(&keys));
-            let message = format!("Label {key} is reserved for AKS use only");
-            findings.push(Finding::new(&RULE, path, message).with_value(value));
+    let stored: HashSet<(&str, &str)> = match input.old {
+        Some(old) if object.kind == Kind::Node => old.metadata.labels.iter().collect(),
+        _ => HashSet::new(),
+    };
+    for (key, value) in object.metadata.labels.iter() {
+        if is_reserved(key) && !stored.contains(&(key, value)) {
+            findings.push(finding(FieldPath::of(&["metadata", "labels", key]), value));
         }
     }
+    if let Some(template) = object.pod().filter(|pod| pod.is_template()) {
+        for (key, value) in template.metadata.labels.iter().filter(|(key, _)| is_reserved(key)) {
+            findings.push(finding(template.path(&["metadata", "labels", key]), value));
+        }
+    }
+}
+
+fn finding<'a>(label: FieldPath<'a>, value: &'a str) -> Finding<'a> {
+    let message = format!("Label {} is reserved for AKS use only", label.last_key());
+    Finding::new(&RULE, label, message).with_value(value)
 }
 
 #[cfg(test)]

@@ -38,19 +38,19 @@ pub static SAFEGUARD: Safeguard = Safeguard::new(&RULE, check).with_mutator(muta
 
 /// The paths of the reserved taints that this request adds.
 fn added<'a>(input: &RuleInput<'_, 'a>) -> Vec<FieldPath<'a>> {
-    let taints = input.object.taints().iter().enumerate().filter(|(_, taint)| taint.key == KEY);
     // Changing a stored one adds nothing, and removing it from that request would take it off the Node.
     let is_stored = input.old.is_some_and(|old| old.taints().iter().any(|taint| taint.key == KEY));
-    let is_reserved_here = || match input.object.metadata.labels.get("kubernetes.azure.com/mode") {
+    let is_reserved_here = match input.object.metadata.labels.get("kubernetes.azure.com/mode") {
         Some("system") => false,
         Some("user") => true,
         // Outside AKS, kubelets and installers put this taint on control-plane nodes. On a stored Node it may be theirs.
         _ => input.sender == Sender::Person,
     };
-    taints
-        .filter(|_| is_reserved_here() && !is_stored)
-        .map(|(index, _)| FieldPath::of(&["spec", "taints"]).index(index))
-        .collect()
+    if is_stored || !is_reserved_here {
+        return Vec::new();
+    }
+    let reserved = input.object.taints().iter().enumerate().filter(|(_, taint)| taint.key == KEY);
+    reserved.map(|(index, _)| FieldPath::of(&["spec", "taints"]).index(index)).collect()
 }
 
 fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {

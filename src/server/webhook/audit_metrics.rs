@@ -34,7 +34,8 @@ impl Collector for AuditMetrics {
         let by_rule: Vec<(&str, usize)> = audit.rules.iter().map(|it| (&*it.rule, it.failing)).collect();
         let by_namespace = audit.namespaces.iter().map(|it| (&*it.namespace, it.failing)).collect();
         for (label, counts) in [("rule", by_rule), ("namespace", by_namespace)] {
-            let (name, help) = (format!("audit_failing_objects_by_{label}"), format!("Objects that fail, by {label}"));
+            let name = format!("audit_failing_objects_by_{label}");
+            let help = format!("Objects that fail, by {label}");
             let mut family = encoder.encode_descriptor(&name, &help, None, MetricType::Gauge)?;
             for (value, count) in counts {
                 ConstGauge::new(count as i64).encode(family.encode_family(&[(label, value)])?)?;

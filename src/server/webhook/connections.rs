@@ -38,9 +38,10 @@ impl Connections {
         if self.0.len() >= MAX_CONNECTIONS {
             self.sweep();
         }
-        let least_useful = || self.0.iter().enumerate().min_by_key(|(_, it)| (it.requests > 0, it.last_active));
-        if let Some((index, _)) = (self.0.len() >= MAX_CONNECTIONS).then(least_useful).flatten() {
-            self.0.swap_remove(index).task.abort();
+        if self.0.len() >= MAX_CONNECTIONS {
+            let usefulness = |index: &usize| (self.0[*index].requests > 0, self.0[*index].last_active);
+            let least_useful = (0..self.0.len()).min_by_key(usefulness).unwrap_or_default();
+            self.0.swap_remove(least_useful).task.abort();
         }
         self.0.push(Connection { task, activity, requests: 0, last_active: Instant::now() });
     }
@@ -51,7 +52,8 @@ impl Connections {
         self.0.retain_mut(|connection| {
             let requests = connection.activity.0.load(Ordering::Relaxed);
             if requests != connection.requests {
-                (connection.requests, connection.last_active) = (requests, now);
+                connection.requests = requests;
+                connection.last_active = now;
             } else if now - connection.last_active > if requests == 0 { MAX_SILENCE } else { MAX_IDLE } {
                 connection.task.abort();
             }

@@ -61,7 +61,8 @@ impl<'r> Response<'r> {
     }
 
     pub fn refuse(&mut self, code: u16, reason: &'static str, message: String, details: Option<Details>) {
-        (self.allowed, self.status) = (false, Some(Status { code, reason, message, details }));
+        self.allowed = false;
+        self.status = Some(Status { code, reason, message, details });
     }
 
     /// For the API server's audit log.
@@ -77,17 +78,21 @@ impl<'r> Response<'r> {
         }
         let mut json = Vec::with_capacity(1024);
         if serde_json::to_writer(&mut json, operations).is_ok() {
-            (self.patch_type, self.patch) = (Some("JSONPatch"), Some(base64::prelude::BASE64_STANDARD.encode(json)));
+            self.patch_type = Some("JSONPatch");
+            self.patch = Some(base64::prelude::BASE64_STANDARD.encode(json));
         }
     }
 
     /// Folds repeats, and says how many lines did not fit. Every rule gets a line before any gets a second.
     pub fn warn<'w>(&mut self, lines: impl Iterator<Item = (&'w str, &'w str)>, budget: usize) {
-        let (mut seen, mut rules): (HashSet<(&str, &str)>, Vec<&str>) = Default::default();
+        let mut seen: HashSet<(&str, &str)> = HashSet::new();
+        let mut rules: Vec<&str> = Vec::new();
         let mut distinct: Vec<(bool, &str, &str)> = Vec::new();
         for (rule, message) in lines.filter(|line| seen.insert(*line)) {
             let is_repeat = rules.contains(&rule);
-            rules.extend((!is_repeat).then_some(rule));
+            if !is_repeat {
+                rules.push(rule);
+            }
             distinct.push((is_repeat, rule, message));
         }
         if distinct.iter().map(|(_, rule, message)| rule.len() + message.len() + 3).sum::<usize>() > budget {

@@ -107,7 +107,9 @@ impl<'a> Review<'a> {
     pub fn log(&self, event: &str, rules: &str) {
         let short = |text: &'a str| &text[..text.floor_char_boundary(253)];
         let name = if self.name.is_empty() { self.object.get("metadata").str("generateName") } else { self.name };
-        let (kind, namespace, user) = (short(self.kind), short(self.namespace), short(self.username()));
+        let kind = short(self.kind);
+        let namespace = short(self.namespace);
+        let user = short(self.username());
         tracing::info!(kind, namespace, name = short(name), user, operation = short(self.operation), rules, "{event}");
     }
 }

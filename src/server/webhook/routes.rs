@@ -52,11 +52,12 @@ enum Route<'p> {
     },
 }
 
-/// `admits` is false on the plain HTTP port, which serves only health and metrics.
-pub async fn handle(state: &Arc<State>, request: Request<Incoming>, admits: bool) -> Reply {
+/// `serves_reviews` is false on the plain HTTP port, which serves only health and metrics.
+pub async fn handle(state: &Arc<State>, request: Request<Incoming>, serves_reviews: bool) -> Reply {
     let (head, incoming) = request.into_parts();
     let path = head.uri.path();
-    match (route(path).filter(|_| admits), path) {
+    let route = if serves_reviews { route(path) } else { None };
+    match (route, path) {
         (Some(route), _) if head.method == Method::POST => review(state, route, &head, incoming).await,
         (Some(_), _) => reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "POST an AdmissionReview\n"),
         (None, "/healthz") => reply(StatusCode::OK, TEXT, "ok\n"),
@@ -96,9 +97,9 @@ async fn review(state: &Arc<State>, route: Route<'_>, head: &Parts, incoming: In
     let answer = match route {
         Route::Rules(call) => apply_rules(state, &call, &body, timeout_of(head)).await.map_err(Unanswered::from),
         Route::CheckGroup => Box::pin(groups::check::review(state.clone(), body)).await,
-        Route::Policy(name) => match state.groups.latest(name).filter(|_| state.cluster.get().is_none()) {
-            Some(served) => groups::review(state, served, body, trace()).await,
-            None => return reply(StatusCode::NOT_FOUND, TEXT, "there is no such policy\n"),
+        Route::Policy(name) => match state.groups.latest(name) {
+            Some(served) if state.cluster.get().is_none() => groups::review(state, served, body, trace()).await,
+            _ => return reply(StatusCode::NOT_FOUND, TEXT, "there is no such policy\n"),
         },
         Route::Group { key, uid, generation } => match state.groups.find(key, uid, generation).await {
             Ok(Some(served)) => groups::review(state, served, body, trace()).await,

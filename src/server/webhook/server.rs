@@ -30,9 +30,10 @@ pub struct Listeners {
 }
 
 /// Serves until `linger` after a signal to stop: the API server goes on calling a terminating Pod for a while.
-pub async fn serve(state: Arc<State>, listeners: Listeners, linger: Duration) -> anyhow::Result<()> {
+pub async fn serve(state: Arc<State>, listeners: Listeners, linger: Duration) -> std::io::Result<()> {
     let mut tls = rustls::ServerConfig::builder_with_provider(cluster::crypto_provider())
-        .with_safe_default_protocol_versions()?
+        .with_safe_default_protocol_versions()
+        .map_err(std::io::Error::other)?
         .with_no_client_auth()
         .with_cert_resolver(state.clone());
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
@@ -48,7 +49,7 @@ pub async fn serve(state: Arc<State>, listeners: Listeners, linger: Duration) ->
         tracing::info!("stopping");
         state.stopping.send_replace(true);
         tokio::time::sleep(linger).await;
-        anyhow::Ok(())
+        std::io::Result::Ok(())
     };
     tokio::select! {
         never = accept(&listeners.webhook, Some(TlsAcceptor::from(Arc::new(tls))), &state, &graceful) => match never {},
@@ -80,7 +81,8 @@ async fn accept(
     state: &Arc<State>,
     graceful: &GracefulShutdown,
 ) -> Infallible {
-    let (mut connections, mut sweeps) = (Connections::default(), tokio::time::interval(Duration::from_secs(1)));
+    let mut connections = Connections::default();
+    let mut sweeps = tokio::time::interval(Duration::from_secs(1));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -98,13 +100,14 @@ async fn accept(
             }
         };
         _ = stream.set_nodelay(true);
-        let (tls, activity) = (tls.clone(), Activity::default());
-        let client = Client { state: state.clone(), activity: activity.clone(), admits: tls.is_some() };
+        let tls = tls.clone();
+        let activity = Activity::default();
+        let client = Client { state: state.clone(), activity: activity.clone(), serves_reviews: tls.is_some() };
         let watcher = graceful.watcher();
         let task = tokio::spawn(async move {
-            let Some(tls) = tls else { return client.converse(stream, watcher).await };
+            let Some(tls) = tls else { return client.serve_connection(stream, watcher).await };
             match tls.accept(stream).await {
-                Ok(stream) => client.converse(stream, watcher).await,
+                Ok(stream) => client.serve_connection(stream, watcher).await,
                 Err(error) => tracing::debug!(%error, "TLS handshake failed"),
             }
         });
@@ -115,17 +118,18 @@ async fn accept(
 struct Client {
     state: Arc<State>,
     activity: Activity,
-    admits: bool,
+    serves_reviews: bool,
 }
 
 impl Client {
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, watcher: Watcher) {
+    async fn serve_connection(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, watcher: Watcher) {
         let service = service_fn(|request: Request<Incoming>| {
             self.activity.note_request();
-            let (state, admits) = (self.state.clone(), self.admits);
+            let state = self.state.clone();
+            let serves_reviews = self.serves_reviews;
             async move {
                 let is_http1 = request.version() < Version::HTTP_2;
-                let mut reply = routes::handle(&state, request, admits).await;
+                let mut reply = routes::handle(&state, request, serves_reviews).await;
                 // Moves the client to another replica while this one can still answer.
                 if is_http1 && *state.stopping.borrow() {
                     reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

@@ -35,7 +35,8 @@ impl Attributes {
 
 /// Succeeds only if both files then have the same attributes.
 pub fn copy(old: &File, new: &File) -> io::Result<()> {
-    let (wanted, initial) = (Attributes::of(old)?, Attributes::of(new)?);
+    let wanted = Attributes::of(old)?;
+    let initial = Attributes::of(new)?;
     // The mode comes last, so that it never opens the file to the wrong group or through an inherited ACL.
     if (initial.owner, initial.group) != (wanted.owner, wanted.group) {
         fchown(new, Some(wanted.owner), Some(wanted.group))?;

@@ -24,14 +24,16 @@ pub fn diff_objects(title: &str, before: Node, after: Node) -> Option<String> {
 }
 
 fn unified(name: &str, before: &str, after: &str, first_line: usize) -> Option<String> {
-    let (before, after): (Vec<&str>, Vec<&str>) = (before.lines().collect(), after.lines().collect());
+    let before: Vec<&str> = before.lines().collect();
+    let after: Vec<&str> = after.lines().collect();
     let diff = TextDiff::from_slices(&before, &after);
     let mut text = format!("--- {name}\n+++ {name}\n");
     for hunk in diff.grouped_ops(CONTEXT_LINES) {
-        let (first, last) = (hunk.first()?, hunk.last()?);
+        let first = hunk.first()?;
+        let last = hunk.last()?;
         let span = |start: usize, end: usize| format!("{},{}", start + first_line, end - start);
-        let (old, new) =
-            (span(first.old_range().start, last.old_range().end), span(first.new_range().start, last.new_range().end));
+        let old = span(first.old_range().start, last.old_range().end);
+        let new = span(first.new_range().start, last.new_range().end);
         writeln!(text, "@@ -{old} +{new} @@").ok()?;
         for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
             writeln!(text, "{}{}", change.tag(), change.value()).ok()?;

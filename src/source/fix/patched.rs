@@ -102,7 +102,8 @@ fn read_used(kustomizations: &[Kustomization]) -> ByFolder {
 
 /// A component's patches apply to the resources of the kustomization that uses it.
 fn may_patch(top: &Kustomization, used: &ByFolder) -> bool {
-    let (mut pending, mut seen) = (vec![top], HashSet::new());
+    let mut pending = vec![top];
+    let mut seen = HashSet::new();
     while let Some(kustomization) = pending.pop() {
         if kustomization.may_patch {
             return true;

@@ -1,5 +1,6 @@
 //! Decides which files are fixed, and tells what became of each.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -47,26 +48,31 @@ pub fn save(rewrites: &[Rewrite], kustomizations: &[PathBuf]) -> Saved {
 
 /// A file is fixed whole or not at all.
 fn save_file(rewrites: &[Rewrite], patched: &PatchedFiles) -> Outcome {
-    let (source, mut replacements) = (rewrites[0].source, Vec::new());
+    let source = rewrites[0].source;
+    let mut replacements = Vec::new();
     for Rewrite { range, text, .. } in rewrites {
         match text {
             Ok(text) => replacements.push((range.clone(), text)),
-            Err(why) => return Outcome::LeftAlone(Diagnostic::at(source, range.start, format!("not fixed: {why}"))),
+            Err(why) => return Outcome::LeftAlone(Diagnostic::at(source, range.start, not_fixed(why))),
         }
     }
-    let not_fixed = |why: &str| Diagnostic::about(&source.name, format!("not fixed: {why}"));
+    let about_file = |why: &dyn Display| Diagnostic::about(&source.name, not_fixed(why));
     let Some(text) = replaced(&source.text, replacements).filter(|text| *text != source.text) else {
         return Outcome::Unchanged;
     };
     let Some(path) = source.provenance.path().filter(|path| path.is_file()) else {
-        return Outcome::LeftAlone(not_fixed("it is not a file; use -o manifests"));
+        return Outcome::LeftAlone(about_file(&"it is not a file; use -o manifests"));
     };
     if let Some(why) = patched.get(path) {
-        return Outcome::LeftAlone(not_fixed(&why.to_string()));
+        return Outcome::LeftAlone(about_file(&why));
     }
     match write(path, &source.text, &text) {
         Ok(()) => Outcome::Fixed(source.name.clone()),
-        Err(error @ WriteError::HardLinked) => Outcome::LeftAlone(not_fixed(&error.to_string())),
-        Err(error) => Outcome::Failed(not_fixed(&error.to_string())),
+        Err(error @ WriteError::HardLinked) => Outcome::LeftAlone(about_file(&error)),
+        Err(error) => Outcome::Failed(about_file(&error)),
     }
+}
+
+fn not_fixed(why: &dyn Display) -> String {
+    format!("not fixed: {why}")
 }

@@ -5,11 +5,14 @@ use std::ops::Range;
 use model::node::{Entry, Node, Value};
 use model::yaml::{self, Layout};
 
-/// `text` starts at the trees' offset `base`. With no `layout`, new values are written as JSON.
-pub fn splice(text: &str, base: usize, [before, after]: [Node; 2], layout: Option<Layout>) -> Option<String> {
+/// `text` starts at the trees' offset `base`. With no `layout`, new values are written as JSON. Here and below, `None`
+/// means that the text is laid out in a way that cannot be edited safely.
+pub fn splice(text: &str, base: usize, before: Node, after: Node, layout: Option<Layout>) -> Option<String> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut splicer = Splicer { text, base, layout, newline, replacements: Vec::new() };
-    splicer.descend(before, after)?.then_some(())?;
+    if !splicer.descend(before, after)? {
+        return None;
+    }
     // Stable, so that what is added to a child comes before what is added to its parent.
     splicer.replacements.sort_by_key(|(range, _)| range.start);
     replaced(text, splicer.replacements)
@@ -17,7 +20,8 @@ pub fn splice(text: &str, base: usize, [before, after]: [Node; 2], layout: Optio
 
 /// `None` unless the ranges are in order, and apart.
 pub fn replaced(text: &str, replacements: Vec<(Range<usize>, impl AsRef<str>)>) -> Option<String> {
-    let (mut edited, mut copied) = (String::with_capacity(text.len() * 2), 0);
+    let mut edited = String::with_capacity(text.len() * 2);
+    let mut copied = 0;
     for (range, new) in replacements {
         edited.extend([text.get(copied..range.start)?, new.as_ref()]);
         copied = range.end;
@@ -82,13 +86,13 @@ impl Splicer<'_> {
         if new.is_empty() {
             return Some(());
         }
-        let (added, end) = (Node::from(Value::Map(new)), self.at(map.end));
-        let (at, text) = match is_flow {
-            true => {
-                let entries = self.flow(added)?;
-                (parts.last()?.range.end, [", ", entries.get(1..entries.len() - 1)?].concat())
-            }
-            false => (self.line_end(end)?, self.indented(self.layout?.write(&added).ok()?.lines(), map.offset)?),
+        let added = Node::from(Value::Map(new));
+        let end = self.at(map.end);
+        let (at, text) = if is_flow {
+            let entries = self.flow(added)?;
+            (parts.last()?.range.end, [", ", entries.get(1..entries.len() - 1)?].concat())
+        } else {
+            (self.line_end(end)?, self.indented(self.layout?.write(&added).ok()?.lines(), map.offset)?)
         };
         self.replacements.push((at..at, text));
         Some(())
@@ -97,7 +101,12 @@ impl Splicer<'_> {
     /// Mutators either change items or remove them.
     fn list(&mut self, old: &[Node], new: &[Node], is_flow: bool) -> Option<()> {
         if old.len() == new.len() {
-            return old.iter().zip(new).try_for_each(|(old, new)| self.descend(*old, *new)?.then_some(()));
+            for (old_item, new_item) in old.iter().zip(new) {
+                if !self.descend(*old_item, *new_item)? {
+                    return None;
+                }
+            }
+            return Some(());
         }
         let mut left = new.iter().peekable();
         let part = |item: &Node| Part {
@@ -108,13 +117,14 @@ impl Splicer<'_> {
     }
 
     fn replace(&mut self, entry: &Entry, value: Node, is_flow: bool) -> Option<()> {
-        let (colon, end) = (self.after_colon(entry)?, self.end_of(entry)?);
+        let colon = self.after_colon(entry)?;
+        let end = self.end_of(entry)?;
         let start = self.at(entry.node.offset).clamp(colon, end.max(colon));
         let gap = self.text.get(colon..start)?;
         let has_comment_or_anchor = gap.contains(['#', '&']);
         // A scalar on a later line stays there, below its comment.
         let is_in_place = !gap.contains('\n') || (has_comment_or_anchor && (is_flow || value.as_str().is_some()));
-        let old = self.text.get(start..end).filter(|_| is_in_place).unwrap_or_default();
+        let old = if is_in_place { self.text.get(start..end).unwrap_or_default() } else { "" };
         let block = if is_flow {
             String::new()
         } else {

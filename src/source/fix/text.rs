@@ -32,16 +32,18 @@ pub fn edit(document: &Document, expected: Node) -> Result<String, Uneditable> {
     }
     let original = &document.source.text[document.range.clone()];
     let arena = Bump::new();
-    let edited = match document.is_json {
+    let edited = if document.is_json {
         // Only the YAML reader records where values end.
-        true => reprint_json(original, document.root, expected)
-            .or_else(|| splice(original, 0, [yaml::parse(&arena, original, 0).ok()?.root, expected], None)),
-        false => splice(original, document.range.start, [document.root, expected], Some(Layout::of(original))),
+        reprint_json(original, document.root, expected)
+            .or_else(|| splice(original, 0, yaml::parse(&arena, original, 0).ok()?.root, expected, None))
+    } else {
+        splice(original, document.range.start, document.root, expected, Some(Layout::of(original)))
     };
     let edited = edited.ok_or(Uneditable::Unusual)?;
-    let read_back = match document.is_json {
-        true => JsonReader::for_file(&arena, &edited).read(&edited).ok(),
-        false => yaml::parse(&arena, &edited, 0).ok().map(|tree| tree.root),
+    let read_back = if document.is_json {
+        JsonReader::for_file(&arena, &edited).read(&edited).ok()
+    } else {
+        yaml::parse(&arena, &edited, 0).ok().map(|tree| tree.root)
     };
     if !read_back.is_some_and(|node| node == expected) {
         let has_alias = original.contains('*') && original.contains('&');
@@ -79,9 +81,10 @@ fn reprint_json(original: &str, root: Node, expected: Node) -> Option<String> {
     let print = |node: Node| {
         let Some(second_line) = original.lines().nth(1) else { return serde_json::to_string(&node).ok() };
         let indent = &second_line[..second_line.len() - second_line.trim_start().len()];
-        let (mut json, formatter) = (Vec::new(), serde_json::ser::PrettyFormatter::with_indent(indent.as_bytes()));
+        let mut json = Vec::new();
+        let formatter = serde_json::ser::PrettyFormatter::with_indent(indent.as_bytes());
         node.serialize(&mut serde_json::Serializer::with_formatter(&mut json, formatter)).ok()?;
         Some(String::from_utf8(json).ok()?.replace('\n', if original.contains("\r\n") { "\r\n" } else { "\n" }))
     };
-    print(expected).filter(|_| print(root).as_deref() == Some(original))
+    if print(root)? == original { print(expected) } else { None }
 }

@@ -10,7 +10,7 @@ use model::pod::{Amounts, ComputeResource, PodContainer, Resources};
 use model::quantity::Quantity;
 
 use super::injected_limits::InjectedLimits;
-use super::sizing::{Sizer, Slot};
+use super::sizing::{ContainerSizing, Sizer};
 use crate::{Mutation, RuleInput};
 
 pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
@@ -25,32 +25,39 @@ pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
     }
     let recorded = InjectedLimits::read(input.object);
     let mut record = InjectedLimits::default();
-    let plans = ComputeResource::ALL.map(|resource| {
-        let slots: Vec<Slot> = containers
-            .iter()
-            .zip(&mutable)
-            .map(|(container, mutable)| slot(container, *mutable, resource, &recorded))
-            .collect();
-        let plan = sizer(input, resource).plan(&slots);
+    let [cpu, memory] = ComputeResource::ALL.map(|resource| {
+        let mut as_written = Vec::with_capacity(containers.len());
+        for (&container, &is_mutable) in containers.iter().zip(&mutable) {
+            let written = written_sizing(&container, is_mutable, resource, &recorded);
+            as_written.push(ContainerSizing { container, written, is_mutable });
+        }
+        let plan = sizer(input, resource).plan(&as_written);
         for (container, size) in containers.iter().zip(&plan) {
             let written = container.resources.limits.get(resource);
-            let is_ours =
-                written.is_none() || (written == size.limit && written == recorded.get(container.name, resource));
-            if let Some(limit) = size.limit.filter(|_| is_ours) {
+            let was_injected = written == size.limit && written == recorded.get(container.name, resource);
+            if let Some(limit) = size.limit
+                && (written.is_none() || was_injected)
+            {
                 record.record(container.name, resource, limit);
             }
         }
         plan
     });
 
+    // The containers of a stored Pod or Job cannot change. `kubectl replace` may still need their values put back.
     let is_immutable = input.object.kind.is_immutable();
-    let mut stored = input.old.filter(|_| is_immutable).and_then(Object::pod).map(|pod| pod.app_and_init_containers());
+    let stored: Option<Vec<PodContainer>> = match input.old.and_then(Object::pod) {
+        Some(old) if is_immutable => Some(old.app_and_init_containers().collect()),
+        _ => None,
+    };
     for (index, container) in containers.iter().enumerate() {
-        let restorable = stored.as_mut().map(Iterator::next);
-        if restorable.is_none_or(|stored| stored.is_some_and(|stored| stored.name == container.name)) {
-            let stored = restorable.flatten();
-            let sizes = [plans[0][index], plans[1][index]];
-            resize(container, sizes, stored.as_ref().map(|stored| &stored.resources), mutation);
+        let sizes = [cpu[index], memory[index]];
+        match stored.as_ref().map(|stored| stored.get(index)) {
+            None => resize(container, sizes, None, mutation),
+            Some(Some(stored)) if stored.name == container.name => {
+                resize(container, sizes, Some(&stored.resources), mutation);
+            }
+            Some(_) => {}
         }
     }
     // A Pod or a Job never gets a later request.
@@ -71,15 +78,17 @@ fn sizer(input: &RuleInput, resource: ComputeResource) -> Sizer {
     }
 }
 
-fn slot<'p, 'a>(
-    container: &PodContainer<'p, 'a>,
+/// A limit that was injected earlier counts as unwritten once the author has raised the request above it.
+fn written_sizing(
+    container: &PodContainer,
     is_mutable: bool,
     resource: ComputeResource,
     recorded: &InjectedLimits,
-) -> Slot<'p, 'a> {
-    let (request, limit) = (container.resources.requests.get(resource), container.resources.limits.get(resource));
+) -> Sizing {
+    let request = container.resources.requests.get(resource);
+    let limit = container.resources.limits.get(resource);
     let is_outgrown = is_mutable && request > limit && limit == recorded.get(container.name, resource);
-    Slot { written: Sizing { request, limit: limit.filter(|_| !is_outgrown) }, is_mutable, container: *container }
+    Sizing { request, limit: if is_outgrown { None } else { limit } }
 }
 
 /// Where `stored` is given the container is immutable, so a change is made only if it restores the stored value.
@@ -89,7 +98,8 @@ fn resize<'a>(
     stored: Option<&Resources>,
     mutation: &mut Mutation<'_, 'a>,
 ) {
-    let (mut changes, mut overwrites) = (String::new(), false);
+    let mut changes = String::new();
+    let mut overwrites = false;
     for (field, noun) in [("requests", "request"), ("limits", "limit")] {
         let side = |resources: &Resources| if field == "requests" { resources.requests } else { resources.limits };
         for (resource, size) in ComputeResource::ALL.into_iter().zip(sizes) {

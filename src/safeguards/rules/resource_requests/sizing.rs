@@ -6,7 +6,7 @@ use model::quantity::Quantity;
 
 /// One container, as far as one resource goes.
 #[derive(Clone, Copy)]
-pub struct Slot<'p, 'a> {
+pub struct ContainerSizing<'p, 'a> {
     pub container: PodContainer<'p, 'a>,
     pub written: Sizing,
     /// False for an exempted container, which still counts towards the Pod's totals.
@@ -24,21 +24,22 @@ pub struct Sizer {
 }
 
 impl Sizer {
-    /// The fullest mutation that the LimitRanges admit. Where none is, a Pod that was valid stays as it is.
-    pub fn plan(&self, slots: &[Slot]) -> Vec<Sizing> {
+    /// The most complete mutation that the LimitRanges admit. Where they admit none, a Pod that was valid stays as it is.
+    pub fn plan(&self, containers: &[ContainerSizing]) -> Vec<Sizing> {
         let attempt = |default: Quantity, raises: bool| -> Vec<Sizing> {
             let size =
-                |slot: &Slot| if slot.is_mutable { self.size(slot.written, default, raises) } else { slot.written };
-            slots.iter().map(size).collect()
+                |it: &ContainerSizing| if it.is_mutable { self.size(it.written, default, raises) } else { it.written };
+            containers.iter().map(size).collect()
         };
-        let fullest = attempt(self.default, true);
-        if self.limits == Limits::default() || self.admit(slots, &fullest) {
-            return fullest;
+        let complete = attempt(self.default, true);
+        if self.limits == Limits::default() || self.is_within_limit_ranges(containers, &complete) {
+            return complete;
         }
-        let written: Vec<Sizing> = slots.iter().map(|slot| slot.written).collect();
-        let (raised, unraised) = (self.share_of_pod(slots, &fullest), self.share_of_pod(slots, &written));
-        let modest = [attempt(raised, true), attempt(unraised, false), written];
-        modest.into_iter().find(|plan| self.admit(slots, plan)).unwrap_or(fullest)
+        let written: Vec<Sizing> = containers.iter().map(|it| it.written).collect();
+        let raised = self.share_of_pod(containers, &complete);
+        let unraised = self.share_of_pod(containers, &written);
+        let fallbacks = [attempt(raised, true), attempt(unraised, false), written];
+        fallbacks.into_iter().find(|plan| self.is_within_limit_ranges(containers, plan)).unwrap_or(complete)
     }
 
     fn size(&self, written: Sizing, default: Quantity, raises: bool) -> Sizing {
@@ -54,7 +55,8 @@ impl Sizer {
         let limit = written.limit.map(|limit| raise(limit, self.limits.container.max));
         let request = match written.request {
             Some(request) => Some(at_most(raise(request, limit.or(supplied.limit)), limit)),
-            None => limit.filter(|_| self.copies_lone_limit),
+            None if self.copies_lone_limit => limit,
+            None => None,
         };
         Sizing { request, limit }
     }
@@ -67,36 +69,38 @@ impl Sizer {
     }
 
     /// What is left under the Pod's maximum for each container that has no values yet.
-    fn share_of_pod(&self, slots: &[Slot], sizes: &[Sizing]) -> Quantity {
+    fn share_of_pod(&self, containers: &[ContainerSizing], sizes: &[Sizing]) -> Quantity {
         let Some(max) = self.limits.pod.max else { return self.default };
-        let (mut left, mut takers) = (max, 0);
-        for (slot, size) in slots.iter().zip(sizes) {
+        let mut left = max;
+        let mut without_values = 0;
+        for (it, size) in containers.iter().zip(sizes) {
             // An init container that ends before the others start can use the whole maximum.
-            if slot.container.container_type == ContainerType::Init && !slot.container.is_sidecar() {
+            if it.container.container_type == ContainerType::Init && !it.container.is_sidecar() {
                 continue;
             }
-            if slot.is_mutable && slot.written == Sizing::default() {
-                takers += 1;
+            if it.is_mutable && it.written == Sizing::default() {
+                without_values += 1;
             } else {
                 left = left.minus(size.limit.or(size.request).unwrap_or_default());
             }
         }
-        Some(left.share(takers, self.step))
+        Some(left.share(without_values, self.step))
             .filter(|share| share.is_positive())
             .map_or(self.default, |share| share.min(self.default))
     }
 
     /// Whether the API server would accept the Pod, after filling in its own defaults.
-    fn admit(&self, slots: &[Slot], sizes: &[Sizing]) -> bool {
+    fn is_within_limit_ranges(&self, containers: &[ContainerSizing], sizes: &[Sizing]) -> bool {
         let supplied = self.limits.defaults;
         let mut defaulted = Vec::new();
-        for (slot, size) in slots.iter().zip(sizes) {
-            let (request, limit) = (size.request.or(size.limit).or(supplied.request), size.limit.or(supplied.limit));
+        for (it, size) in containers.iter().zip(sizes) {
+            let request = size.request.or(size.limit).or(supplied.request);
+            let limit = size.limit.or(supplied.limit);
             let is_above_limit = limit.is_some_and(|limit| request > Some(limit));
             if is_above_limit || self.limits.container.broken_by(Sizing { request, limit }).is_some() {
                 return false;
             }
-            defaulted.push((slot.container, Sizing { request, limit }));
+            defaulted.push((it.container, Sizing { request, limit }));
         }
         self.limits.pod.broken_by(pod_total(defaulted)).is_none()
     }

@@ -28,7 +28,8 @@ pub async fn review(state: Arc<State>, body: Body) -> Result<Vec<u8>, Unanswered
             let review = Review::of(&body, arena)?;
             let mut response = Response::allow(review.uid);
             if let Err(error) = check(&state, &review) {
-                let (kind, name) = (review.kind, review.object.get("metadata").str("name"));
+                let kind = review.kind;
+                let name = review.object.get("metadata").str("name");
                 let cause = Cause {
                     reason: "FieldValueInvalid",
                     field: format!("spec.{}", error.field),
@@ -47,7 +48,10 @@ pub async fn review(state: Arc<State>, body: Body) -> Result<Vec<u8>, Unanswered
 fn check(state: &State, review: &Review) -> Result<(), ConfigError> {
     // One that is stored already can still be labelled and finalised.
     let is_unchanged = review.error.is_none() && review.object.get("spec") == review.old_object.get("spec");
-    let Some(config) = state.config.load_full().filter(|_| !is_unchanged) else { return Ok(()) };
+    if is_unchanged {
+        return Ok(());
+    }
+    let Some(config) = state.config.load_full() else { return Ok(()) };
     if let Some(reason) = &review.error {
         return Err(ConfigError::new("policies", format!("the group cannot be read: {reason}")));
     }

@@ -47,9 +47,9 @@ impl ServedGroups {
     /// Takes the keys and UIDs of all groups, from a listing that began at `started`.
     pub fn keep_only(&self, uids: &HashMap<String, String>, started: Instant, metrics: &Metrics) {
         let mut by_key = self.by_key.write();
-        by_key
-            .extract_if(|key, known| uids.get(key) != Some(&known.uid))
-            .for_each(|(key, _)| metrics.forget_group(&key));
+        for (key, _) in by_key.extract_if(|key, known| uids.get(key) != Some(&known.uid)) {
+            metrics.forget_group(&key);
+        }
         for (key, uid) in uids {
             by_key.entry(key.clone()).or_insert_with(|| Versions { uid: uid.clone(), ..Versions::default() });
         }
@@ -107,7 +107,8 @@ impl ServedGroups {
 
     /// Waits for what the API server's registration already reflects. `None` for a group that has been deleted.
     pub async fn find(&self, key: &str, uid: &str, generation: i64) -> Result<Option<Arc<Served>>, &'static str> {
-        let (arrived, mut changes) = (Instant::now(), None);
+        let arrived = Instant::now();
+        let mut changes = None;
         loop {
             let is_listed_since = changes.is_some() && *self.listed.borrow() >= Some(arrived);
             match self.by_key.read().get(key).filter(|it| it.uid == uid) {

@@ -24,24 +24,37 @@ const LAST_EXPORT_TIME: Duration = Duration::from_secs(2);
 
 static TRACING: OnceLock<(SdkTracerProvider, SdkTracer)> = OnceLock::new();
 
+#[derive(Debug, thiserror::Error)]
+pub enum ExporterError {
+    #[error(transparent)]
+    Build(#[from] opentelemetry_otlp::ExporterBuildError),
+    #[error(transparent)]
+    Client(#[from] reqwest::Error),
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Does nothing unless the standard variables name an endpoint. It must be called outside any runtime.
-pub fn start() -> anyhow::Result<()> {
+pub fn start() -> Result<(), ExporterError> {
     let setting = |name: &str| {
         variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
             .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
     };
     let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
         || variable("OTEL_TRACES_EXPORTER").is_some_and(|exporter| exporter == "none");
-    let Some(endpoint) = setting("ENDPOINT").filter(|_| !is_off) else { return Ok(()) };
+    let Some(endpoint) = setting("ENDPOINT") else { return Ok(()) };
+    if is_off {
+        return Ok(());
+    }
     let exporter = if setting("PROTOCOL").is_some_and(|protocol| protocol == "grpc") {
-        let (_runtime, exporter) = (kubewarden_host::BACKGROUND.enter(), SpanExporter::builder().with_tonic());
-        match endpoint.starts_with("https:") {
-            true => exporter.with_tls_config(ClientTlsConfig::new().with_enabled_roots()).build()?,
-            false => exporter.build()?,
+        let _runtime = kubewarden_host::BACKGROUND.enter();
+        let exporter = SpanExporter::builder().with_tonic();
+        if endpoint.starts_with("https:") {
+            exporter.with_tls_config(ClientTlsConfig::new().with_enabled_roots()).build()?
+        } else {
+            exporter.build()?
         }
     } else {
         let client = reqwest::blocking::Client::builder().timeout(EXPORT_TIME).tls_certs_merge(public_authorities());
@@ -57,7 +70,9 @@ pub fn start() -> anyhow::Result<()> {
 }
 
 pub fn stop() {
-    TRACING.get().into_iter().for_each(|(provider, _)| _ = provider.shutdown_with_timeout(LAST_EXPORT_TIME));
+    if let Some((provider, _)) = TRACING.get() {
+        _ = provider.shutdown_with_timeout(LAST_EXPORT_TIME);
+    }
 }
 
 pub(super) struct Tracer<'t> {
