@@ -197,7 +197,7 @@ impl ConfigFlags {
                 "{removed} is always excluded, so that the cluster can repair itself"
             );
             for key in [EXCLUDED, SYSTEM_EXCLUDED] {
-                for list in fields.get_mut(key).and_then(Value::as_array_mut) {
+                if let Some(list) = fields.get_mut(key).and_then(Value::as_array_mut) {
                     list.retain(|name| *name != *removed);
                 }
             }

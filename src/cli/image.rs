@@ -32,7 +32,7 @@ pub struct Image {
 
 impl Image {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
-        let image = registry::Image::build(&Executable::read(self.binary.as_deref())?)?;
+        let image = registry::OciImage::build(&Executable::read(self.binary.as_deref())?)?;
         if let Some(target) = &self.push {
             terminal::print(&registry::push(&image, target, self.insecure_registry).await?)?;
         } else if let Some(path) = &self.output {

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use kubewarden_host::Modules;
-use wasm::Limits;
+use wasm::MemoryLimits;
 
 /// The webhook's Pods set it to their memory limit.
 const MEMORY_VARIABLE: &str = "SAFEGUARDS_MEMORY_MIB";
 const DEFAULT_MIB: u32 = 2048;
 
-pub fn limits() -> anyhow::Result<Limits> {
+pub fn limits() -> anyhow::Result<MemoryLimits> {
     let given = std::env::var(MEMORY_VARIABLE).ok().map(|text| text.parse::<u32>()).transpose();
     let mebibytes = given.with_context(|| format!("{MEMORY_VARIABLE} must be a number of mebibytes"))?;
     // A Pod with no limit is told of the whole node's memory.
-    Ok(Limits { memory: (mebibytes.unwrap_or(DEFAULT_MIB).min(8 * DEFAULT_MIB) as usize) << 20 })
+    Ok(MemoryLimits { total_bytes: (mebibytes.unwrap_or(DEFAULT_MIB).min(8 * DEFAULT_MIB) as usize) << 20 })
 }
 
 pub fn for_command() -> anyhow::Result<Arc<Modules>> {

@@ -22,7 +22,7 @@ pub struct PreviewFlags {
     /// Show what would be denied and mutated, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Go ahead although some running Pods could not be replaced
+    /// Go ahead although some workloads' Pods would be refused
     #[arg(long)]
     allow_disruption: bool,
 }

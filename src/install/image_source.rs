@@ -9,7 +9,7 @@ use cluster::{ApiError, Cluster, ResourceType, Selection, Tolerate, text, types}
 use model::image::ImageRef;
 use model::kind::Kind;
 use model::yaml;
-use registry::{self, Executable, Image};
+use registry::{self, Executable, OciImage};
 
 use super::{Hosting, Installer};
 
@@ -117,7 +117,7 @@ impl Installer<'_> {
         self.progress.step("Building the image");
         let executable = Executable::read(options.binary.as_deref())?;
         self.check_nodes_fit(executable.architecture).await?;
-        let image = Image::build(&executable)?;
+        let image = OciImage::build(&executable)?;
         hosting.architecture = Some(executable.architecture.into());
         if let ImageSource::Registry { push_to, pull_from, allows_http } = source {
             self.progress.step(&format!("Pushing the image to {push_to}"));
@@ -150,7 +150,7 @@ impl Installer<'_> {
     }
 }
 
-fn load(image: &Image, command: &[String]) -> anyhow::Result<()> {
+fn load(image: &OciImage, command: &[String]) -> anyhow::Result<()> {
     let archive = tempfile::Builder::new().suffix(".tar").tempfile()?;
     image.write_archive(archive.as_file())?;
     let (program, otherwise) = (&command[0], "Or push the image to a registry with --registry");

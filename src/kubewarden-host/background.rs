@@ -10,7 +10,7 @@ pub static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// Runs `work` on a thread that gives way to the others, so that a module in a loop cannot slow the safeguards.
-pub fn run_apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
+pub fn spawn_low_priority<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
     BACKGROUND.spawn_blocking(|| {
         #[cfg(target_os = "linux")]
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);

@@ -12,10 +12,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use admission::config::Configuration;
-pub use background::{BACKGROUND, run_apart};
+pub use background::{BACKGROUND, spawn_low_priority};
 use cluster::Cluster;
 pub use file_objects::FileObjects;
-use kubewarden::signature::{SignedImage, Trust};
+use kubewarden::signature::{SignedImage, TrustRoot};
 use kubewarden::{Caller, Host, Listing, Query, Signatures};
 use model::image::ImageRef;
 pub use modules::Modules;
@@ -29,7 +29,7 @@ const REMEMBERED_WHEN_DOUBTED: Duration = Duration::from_millis(500);
 const IMAGES_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
+pub enum HostMode {
     /// Requests wait, and answers go stale.
     Server,
     /// One pass over many objects, which asks each question once.
@@ -41,16 +41,16 @@ pub struct NetworkHost {
     cluster: Option<Cluster>,
     /// Set where files are judged.
     pub files: Option<FileObjects>,
-    pace: Pace,
+    pace: HostMode,
     trust_root: Option<String>,
-    trust: OnceLock<Result<Trust, String>>,
+    trust: OnceLock<Result<TrustRoot, String>>,
     images: Lookups<Option<Arc<SignedImage>>>,
     digests: Lookups<Option<String>>,
     listings: Lookups<Arc<Listing>>,
 }
 
 impl NetworkHost {
-    pub fn new(config: &Configuration, cluster: Option<Cluster>, pace: Pace) -> Self {
+    pub fn new(config: &Configuration, cluster: Option<Cluster>, pace: HostMode) -> Self {
         Self {
             registries: Registries::new(config, cluster.clone(), pace).into(),
             cluster,
@@ -96,8 +96,8 @@ impl Host for NetworkHost {
         pending?.wait("the registry")
     }
 
-    fn trust(&self) -> Result<&Trust, String> {
-        let trust = self.trust.get_or_init(|| Trust::new(self.trust_root.as_deref()));
+    fn trust(&self) -> Result<&TrustRoot, String> {
+        let trust = self.trust.get_or_init(|| TrustRoot::new(self.trust_root.as_deref()));
         trust.as_ref().map_err(|problem| format!("the configuration's sigstoreTrustRoot is invalid: {problem}"))
     }
 
@@ -115,6 +115,6 @@ impl Host for NetworkHost {
     }
 
     fn is_patient(&self) -> bool {
-        self.pace == Pace::Batch
+        self.pace == HostMode::Batch
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use kubewarden::Caller;
 use parking_lot::{Condvar, Mutex};
 
-use super::{BACKGROUND, Pace, REMEMBERED};
+use super::{BACKGROUND, HostMode, REMEMBERED};
 
 const MAX_REMEMBERED: usize = 128;
 /// Soon enough for a registry that is back, and late enough to spare one that is not.
@@ -29,7 +29,7 @@ impl<T> Lookup<T> {
 
 pub struct Lookups<T> {
     by_key: Mutex<HashMap<String, Arc<Lookup<T>>>>,
-    pace: Pace,
+    pace: HostMode,
 }
 
 pub struct Pending<T> {
@@ -38,7 +38,7 @@ pub struct Pending<T> {
 }
 
 impl<T: Clone + Send + 'static> Lookups<T> {
-    pub fn new(pace: Pace) -> Self {
+    pub fn new(pace: HostMode) -> Self {
         Self { by_key: Mutex::default(), pace }
     }
 
@@ -50,7 +50,7 @@ impl<T: Clone + Send + 'static> Lookups<T> {
         caller: &Caller,
         work: impl Future<Output = Result<T, String>> + Send + 'static,
     ) -> Result<Pending<T>, String> {
-        let deadline = (self.pace == Pace::Server).then_some(caller.deadline);
+        let deadline = (self.pace == HostMode::Server).then_some(caller.deadline);
         let mut by_key = self.by_key.lock();
         let is_usable = |it: &&Arc<Lookup<T>>| deadline.is_none() || (!max_age.is_zero() && it.is_within(max_age));
         if let Some(lookup) = by_key.get(key).filter(is_usable) {

@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use kubewarden::{Caller, Group, Host, Location, Module, Program};
+use kubewarden::{Caller, Group, Host, Location, Module, ModuleError, Program};
 use model::image::ImageRef;
 use parking_lot::Mutex;
 use registry::http::{TooLarge, read_body};
 use registry::sha256;
-use wasm::{Compiled, InvalidSettings, Limits, Runtime};
+use wasm::{Compiled, InvalidSettings, MemoryLimits, Runtime};
 
 use super::NetworkHost;
 use super::registries::LOOKUP_TIME;
@@ -24,7 +24,7 @@ const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
 type Slot = Arc<tokio::sync::Mutex<Weak<Compiled>>>;
 
 pub struct Modules {
-    limits: Limits,
+    limits: MemoryLimits,
     /// Where a command keeps modules and their machine code between runs.
     cache: Option<PathBuf>,
     runtime: OnceLock<Result<Arc<Runtime>, String>>,
@@ -32,39 +32,39 @@ pub struct Modules {
 }
 
 impl Modules {
-    pub fn new(limits: Limits, cache: Option<PathBuf>) -> Self {
+    pub fn new(limits: MemoryLimits, cache: Option<PathBuf>) -> Self {
         Self { limits, cache, runtime: OnceLock::new(), by_digest: Mutex::default() }
     }
 
     /// A member whose module cannot be loaded, or refuses its settings, keeps the reason and fails when it is asked.
-    /// Returns whether another try could go better, which it cannot once settings have been refused.
-    pub async fn load(&self, group: &mut Group, network_host: &Arc<NetworkHost>) -> bool {
-        let (is_tenant, mut is_refused) = (group.tenant().is_some(), false);
+    pub async fn load(&self, group: &mut Group, network_host: &Arc<NetworkHost>) {
+        let is_tenant = group.tenant().is_some();
         for member in &mut group.members {
             let (mut caller, timeout) = (member.caller(is_tenant, None), member.timeout);
             let Module::Wasm { location, settings, program } = &mut member.module else { continue };
             let loaded = async {
                 let compiled = self.module(location, network_host, &caller).await.map_err(|error| {
-                    format!(
-                        "cannot load {location}: {}",
-                        if error.is::<reqwest::Error>() {
-                            error.root_cause().to_string()
-                        } else {
-                            format!("{error:#}")
-                        }
-                    )
+                    let cause = if error.is::<reqwest::Error>() {
+                        error.root_cause().to_string()
+                    } else {
+                        format!("{error:#}")
+                    };
+                    ModuleError::CannotLoad { location: location.to_string(), cause }
                 })?;
                 let (host, settings): (Arc<dyn Host>, String) = (network_host.clone(), settings.clone());
                 caller.deadline = std::time::Instant::now() + timeout;
                 let checked = apart(move || compiled.validate_settings(&settings, &host, caller).map(|()| compiled));
                 checked.await.map_err(|error| {
-                    is_refused |= error.is::<InvalidSettings>();
-                    format!("the module refuses its settings: {}", error.root_cause())
+                    let reason = error.root_cause().to_string();
+                    if error.is::<InvalidSettings>() {
+                        ModuleError::SettingsRefused(reason)
+                    } else {
+                        ModuleError::SettingsCheckFailed(reason)
+                    }
                 })
             };
             *program = loaded.await.map(|compiled| compiled as Arc<dyn Program>);
         }
-        !is_refused
     }
 
     async fn module(
@@ -157,7 +157,7 @@ impl Modules {
 }
 
 async fn apart<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
-    super::run_apart(work).await?
+    super::spawn_low_priority(work).await?
 }
 
 fn read_file(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {

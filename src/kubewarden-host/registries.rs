@@ -15,7 +15,7 @@ use registry::{Credentials, Repository, http};
 use reqwest::Client;
 use tokio::sync::Semaphore;
 
-use super::Pace;
+use super::HostMode;
 
 pub const LOOKUP_TIME: Duration = Duration::from_secs(15);
 
@@ -29,7 +29,7 @@ pub struct Registries {
     configured: Vec<Registry>,
     allowed_modules: ImagePatterns,
     cluster: Option<Cluster>,
-    pace: Pace,
+    pace: HostMode,
     /// By configured host; "" for all others.
     clients: Mutex<HashMap<String, Client>>,
     /// In a batch, a registry that cannot be reached is not waited for again.
@@ -37,7 +37,7 @@ pub struct Registries {
 }
 
 impl Registries {
-    pub fn new(config: &Configuration, cluster: Option<Cluster>, pace: Pace) -> Self {
+    pub fn new(config: &Configuration, cluster: Option<Cluster>, pace: HostMode) -> Self {
         let (configured, allowed_modules) = (config.spec.registries.clone(), config.allowed_modules.clone());
         let (turns, clients, unreachable) = Default::default();
         Self { turns, configured, allowed_modules, cluster, pace, clients, unreachable }
@@ -123,7 +123,7 @@ impl Registries {
             Err(_) => format!("no answer within {time:?}"),
         };
         let reason = format!("cannot reach {}: {cause}", image.registry);
-        unreachable().extend((self.pace == Pace::Batch).then(|| (host, reason.clone())));
+        unreachable().extend((self.pace == HostMode::Batch).then(|| (host, reason.clone())));
         Err(reason)
     }
 }
@@ -136,7 +136,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_registry_that_hangs_takes_only_its_own_turns_under_any_spelling() {
-        let registries = Registries::new(&Configuration::new(Default::default(), &[]).unwrap(), None, Pace::Server);
+        let registries = Registries::new(&Configuration::new(Default::default(), &[]).unwrap(), None, HostMode::Server);
         let hang = |_| {
             registries.ask(ImageRef::split("slow.example/a"), LOOKUP_TIME, std::future::pending::<anyhow::Result<()>>())
         };

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use admission::finding::Cause;
 use model::text::printable;
 
-use crate::{Group, Member, MemberInput, Outcome};
+use crate::{Group, Member, MemberInput, MemberOutcome};
 
 const MUTATION: &str = "mutation is not allowed inside of policy group";
 /// A module's message may quote the whole object.
@@ -20,7 +20,7 @@ pub struct Evaluation<'g> {
 
 pub struct MemberResult<'g> {
     pub member: &'g Member,
-    pub outcome: Outcome,
+    pub outcome: MemberOutcome,
     pub started: SystemTime,
     pub ended: SystemTime,
 }
@@ -47,10 +47,10 @@ impl MemberResult<'_> {
     /// Why it rejected or failed.
     pub fn message(&self) -> &str {
         let message = match &self.outcome {
-            Outcome::Accepted => "",
-            Outcome::Rejected(rejection) => &rejection.message,
-            Outcome::Mutated(_) => MUTATION,
-            Outcome::Failed(reason) => reason,
+            MemberOutcome::Accepted => "",
+            MemberOutcome::Rejected(rejection) => &rejection.message,
+            MemberOutcome::Mutated(_) => MUTATION,
+            MemberOutcome::Failed(reason) => reason,
         };
         &message[..message.floor_char_boundary(MAX_MESSAGE)]
     }
@@ -58,9 +58,9 @@ impl MemberResult<'_> {
     /// What it counts as in the expression. A failure is neither true nor false.
     fn value(&self) -> Option<bool> {
         match self.outcome {
-            Outcome::Accepted => Some(true),
-            Outcome::Rejected(_) | Outcome::Mutated(_) => Some(false),
-            Outcome::Failed(_) => None,
+            MemberOutcome::Accepted => Some(true),
+            MemberOutcome::Rejected(_) | MemberOutcome::Mutated(_) => Some(false),
+            MemberOutcome::Failed(_) => None,
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::expression::Expression;
 use super::member::MAX_SECONDS;
-use super::{GroupSpec, Member, MemberSpec, Module, NAMESPACED_KIND, tenant};
+use super::{GroupSpec, Member, MemberSpec, Module, ModuleError, NAMESPACED_KIND, tenant};
 
 const RESERVED_IN_CEL: [&str; 21] = [
     "as",
@@ -163,6 +163,13 @@ impl Group {
             }
             _ => None,
         })
+    }
+
+    /// Whether a module has called its settings invalid. Loading the group again cannot help then.
+    pub fn has_refused_settings(&self) -> bool {
+        self.members
+            .iter()
+            .any(|member| matches!(member.module, Module::Wasm { program: Err(ModuleError::SettingsRefused(_)), .. }))
     }
 }
 

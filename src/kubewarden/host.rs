@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::signature::{SignedImage, Trust};
-use super::{KindRef, Outcome};
+use super::signature::{SignedImage, TrustRoot};
+use super::{KindRef, MemberOutcome};
 
 /// `None` where the registry says that there is no such image.
 pub type Signatures = Result<Option<Arc<SignedImage>>, String>;
@@ -16,7 +16,7 @@ pub trait Host: Send + Sync {
     /// With `is_doubted`, because what was remembered did not verify, the registry may be asked again.
     fn signatures(&self, images: &[&str], is_doubted: bool, caller: &Caller) -> Vec<Signatures>;
     fn digest(&self, image: &str, caller: &Caller) -> Result<Option<String>, String>;
-    fn trust(&self) -> Result<&Trust, String>;
+    fn trust(&self) -> Result<&TrustRoot, String>;
     fn objects(&self, query: &Query, caller: &Caller) -> Result<Arc<Listing>, String>;
     /// Whether the time that a member waits for answers is left out of its limit, as it is where no request waits.
     fn is_patient(&self) -> bool;
@@ -62,5 +62,5 @@ pub struct Listing {
 
 /// A compiled WebAssembly module. Each call starts from a fresh instance.
 pub trait Program: Send + Sync {
-    fn validate(&self, request: &str, settings: &str, host: &Arc<dyn Host>, caller: Caller) -> Outcome;
+    fn validate(&self, request: &str, settings: &str, host: &Arc<dyn Host>, caller: Caller) -> MemberOutcome;
 }

@@ -1,5 +1,6 @@
 //! Kubewarden's policy groups: members combined by an expression. Whatever needs I/O goes through a [`Host`].
 
+mod error;
 mod evaluation;
 mod expression;
 mod group;
@@ -14,11 +15,12 @@ pub mod signature;
 mod spec;
 mod tenant;
 
+pub use error::ModuleError;
 pub use evaluation::{Decision, Evaluation, MemberResult};
 pub use group::{Group, GroupKind};
 pub use host::{Caller, Host, Listing, Program, Query, Signatures};
 pub use matcher::GroupMatcher;
-pub use member::{Location, Member, MemberInput, Module, Outcome, Rejection};
+pub use member::{Location, Member, MemberInput, MemberOutcome, Module, Rejection};
 pub use pattern::Pattern;
 pub use policy::{GroupPolicy, Observer};
 pub use spec::{GroupMode, GroupSpec, KindRef, MemberSpec};

@@ -13,7 +13,7 @@ use model::path::FieldPath;
 use serde_json::Value;
 
 use super::native::{self, Native};
-use super::{Caller, Host, KindRef, MemberSpec, Program};
+use super::{Caller, Host, KindRef, MemberSpec, ModuleError, Program};
 
 const DEFAULT_SECONDS: u64 = 2;
 /// The API server's own limit for a webhook.
@@ -39,7 +39,7 @@ impl<'i, 'a> MemberInput<'i, 'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum MemberOutcome {
     Accepted,
     Rejected(Rejection),
     /// Accepted, as this object.
@@ -56,7 +56,7 @@ pub struct Rejection {
     pub pointer: String,
 }
 
-impl Outcome {
+impl MemberOutcome {
     pub fn rejected(message: String, path: &FieldPath) -> Self {
         Self::Rejected(Rejection { message, code: None, pointer: path.pointer() })
     }
@@ -91,7 +91,7 @@ impl fmt::Display for Location {
 
 pub enum Module {
     Native(Box<dyn Native>),
-    Wasm { location: Location, settings: String, program: Result<Arc<dyn Program>, String> },
+    Wasm { location: Location, settings: String, program: Result<Arc<dyn Program>, ModuleError> },
 }
 
 pub struct Member {
@@ -138,19 +138,19 @@ impl Member {
         Caller { deadline: latest.map_or(own, |latest| latest.min(own)), is_tenant, grants: self.grants.clone() }
     }
 
-    pub fn run(&self, input: &MemberInput, is_tenant: bool) -> Outcome {
+    pub fn run(&self, input: &MemberInput, is_tenant: bool) -> MemberOutcome {
         let caller = self.caller(is_tenant, input.context.deadline);
         match &self.module {
             Module::Native(native) => {
-                caller.check_time().and_then(|()| native.judge(input, &caller)).unwrap_or_else(Outcome::Failed)
+                caller.check_time().and_then(|()| native.judge(input, &caller)).unwrap_or_else(MemberOutcome::Failed)
             }
-            Module::Wasm { program: Err(reason), .. } => Outcome::Failed(reason.clone()),
+            Module::Wasm { program: Err(reason), .. } => MemberOutcome::Failed(reason.to_string()),
             Module::Wasm { program: Ok(program), settings, .. } => {
                 let request = input.request.to_json(input.context.environment);
                 let is_as_sent =
                     |object: &Value| serde_json::from_str(request).is_ok_and(|sent: Value| sent["object"] == *object);
                 match program.validate(request, settings, input.host, caller) {
-                    Outcome::Mutated(object) if is_as_sent(&object) => Outcome::Accepted,
+                    MemberOutcome::Mutated(object) if is_as_sent(&object) => MemberOutcome::Accepted,
                     outcome => outcome,
                 }
             }
@@ -177,5 +177,5 @@ fn module(spec: &MemberSpec) -> Result<Module, ConfigError> {
         _ => return invalid("must start with registry://, https://, file:// or builtin://"),
     };
     let settings = Value::Object(spec.settings.clone()).to_string();
-    Ok(Module::Wasm { location, settings, program: Err("its module is not loaded".into()) })
+    Ok(Module::Wasm { location, settings, program: Err(ModuleError::NotLoaded) })
 }

@@ -10,7 +10,7 @@ use model::edit;
 use model::json::copy_of_value;
 use model::path::FieldPath;
 
-use crate::{Decision, Evaluation, Group, GroupKind, GroupMode, Host, MemberInput, Outcome};
+use crate::{Decision, Evaluation, Group, GroupKind, GroupMode, Host, MemberInput, MemberOutcome};
 
 /// Kubewarden's status codes.
 const REJECTED: u16 = 400;
@@ -88,18 +88,18 @@ impl GroupPolicy<'_> {
         // A single policy answers in its module's own words.
         let is_single = matches!(group.kind, GroupKind::Single { .. });
         let message = match evaluation.results.first().filter(|_| is_single).map(|result| &result.outcome) {
-            Some(Outcome::Mutated(object)) if group.may_mutate() => {
+            Some(MemberOutcome::Mutated(object)) if group.may_mutate() => {
                 if group.spec.mode == GroupMode::Protect {
                     let mutated = copy_of_value(context.arena, (**object).clone());
                     admission.edits.extend(edit::between(request.object.node, mutated));
                 }
                 return;
             }
-            Some(Outcome::Mutated(_)) => {
+            Some(MemberOutcome::Mutated(_)) => {
                 status.causes.clear();
                 format!("the policy {} changes the request, but allowedToMutate is not set", group.name)
             }
-            Some(Outcome::Rejected(rejection)) => {
+            Some(MemberOutcome::Rejected(rejection)) => {
                 status.code = rejection.code.unwrap_or(REJECTED);
                 group.spec.message.clone().unwrap_or_else(|| rejection.message.clone())
             }
@@ -118,7 +118,7 @@ impl GroupPolicy<'_> {
 /// The first field that a member has named as the one at fault.
 fn first_pointer<'e>(evaluation: &'e Evaluation) -> &'e str {
     for result in &evaluation.results {
-        if let Outcome::Rejected(rejection) = &result.outcome
+        if let MemberOutcome::Rejected(rejection) = &result.outcome
             && !rejection.pointer.is_empty()
         {
             return &rejection.pointer;

@@ -14,7 +14,8 @@ pub fn public_authorities() -> impl Iterator<Item = Certificate> {
 }
 
 pub fn client(registry: &Registry) -> anyhow::Result<Client> {
-    cluster::install_crypto();
+    // reqwest takes the process's default provider. This fails only if one is installed already.
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     Ok(Client::builder()
         .user_agent(concat!("kubectl-safeguards/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)

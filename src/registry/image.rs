@@ -31,13 +31,13 @@ impl Blob {
     }
 }
 
-pub struct Image {
+pub struct OciImage {
     pub layer: Blob,
     pub config: Blob,
     pub manifest: Blob,
 }
 
-impl Image {
+impl OciImage {
     pub fn build(executable: &Executable) -> std::io::Result<Self> {
         let files = executable.files.iter().map(|(path, bytes)| (path.clone(), bytes.as_slice()));
         let unpacked = tar(Vec::new(), files.collect())?;

@@ -10,7 +10,7 @@ mod signatures;
 
 pub use credentials::Credentials;
 pub use executable::Executable;
-pub use image::Image;
+pub use image::OciImage;
 pub use pull::{Repository, sha256};
 pub use push::push;
 pub use signatures::signed_image;

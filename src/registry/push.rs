@@ -11,10 +11,10 @@ use oci_client::{Client, Reference, RegistryOperation};
 
 use super::http::is_loopback;
 use super::image::MANIFEST_TYPE;
-use super::{Credentials, Image};
+use super::{Credentials, OciImage};
 
 /// Returns the reference by digest. With no tag in `target`, the image gets its own.
-pub async fn push(image: &Image, target: &str, allows_http: bool) -> anyhow::Result<String> {
+pub async fn push(image: &OciImage, target: &str, allows_http: bool) -> anyhow::Result<String> {
     let parsed = ImageRef::parse(target).filter(|parsed| parsed.digest.is_none());
     let parsed = parsed
         .with_context(|| format!("{target:?} is not an image name such as registry.example/team/kubectl-safeguards"))?;
@@ -36,7 +36,11 @@ pub async fn push(image: &Image, target: &str, allows_http: bool) -> anyhow::Res
     Ok(format!("{}@{}", parsed.name(), image.manifest.digest))
 }
 
-async fn push_over(protocol: ClientProtocol, image: &Image, reference: &Reference) -> Result<(), OciDistributionError> {
+async fn push_over(
+    protocol: ClientProtocol,
+    image: &OciImage,
+    reference: &Reference,
+) -> Result<(), OciDistributionError> {
     let client = Client::try_from(ClientConfig {
         protocol,
         use_monolithic_push: true,

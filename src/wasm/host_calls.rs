@@ -1,12 +1,12 @@
 //! Answers the questions that waPC and WASI modules ask, in the words of Kubewarden's SDKs.
 
 use admission::config::drop_nulls;
-use cluster::{items, text};
 use kubewarden::signature::{Requirement, Unverified, verify_images};
 use kubewarden::{Caller, Host, Query};
 use serde_json::{Value, json};
 
 use super::sandbox::log;
+use crate::json::{items, text};
 
 /// The inner error is an answer, such as "not signed". The outer one is the lack of an answer.
 type Answer<T> = Result<Result<T, String>, String>;

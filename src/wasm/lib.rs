@@ -1,6 +1,7 @@
 //! Runs WebAssembly members, in each of Kubewarden's four execution modes.
 
 mod host_calls;
+mod json;
 mod limits;
 mod payloads;
 mod rego;
@@ -13,8 +14,8 @@ mod wasi_cli;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
-use kubewarden::{Caller, Host, Outcome, Program};
-pub use limits::Limits;
+use kubewarden::{Caller, Host, MemberOutcome, Program};
+pub use limits::MemoryLimits;
 pub use payloads::InvalidSettings;
 pub use runtime::Runtime;
 use serde_json::Value;
@@ -35,7 +36,7 @@ pub struct Compiled {
 
 /// How an execution mode is spoken to. Requests and settings are JSON.
 trait Protocol: Send + Sync {
-    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<Outcome>;
+    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<MemberOutcome>;
     fn validate_settings(&self, store: &mut Store, settings: &str) -> anyhow::Result<()>;
 }
 
@@ -66,14 +67,14 @@ impl Compiled {
 }
 
 impl Program for Compiled {
-    fn validate(&self, request: &str, settings: &str, host: &Arc<dyn Host>, caller: Caller) -> Outcome {
+    fn validate(&self, request: &str, settings: &str, host: &Arc<dyn Host>, caller: Caller) -> MemberOutcome {
         let mut store = Sandbox::open(&self.runtime, host, caller);
         let outcome = self.protocol.validate(&mut store, request, settings);
         // A module words a question that got no answer as a rejection, which `!member()` would turn into a pass.
         match (store.into_data().unanswered, outcome) {
-            (Some(reason), _) => Outcome::Failed(reason),
+            (Some(reason), _) => MemberOutcome::Failed(reason),
             (None, Ok(outcome)) => outcome,
-            (None, Err(error)) => Outcome::Failed(error.root_cause().to_string()),
+            (None, Err(error)) => MemberOutcome::Failed(error.root_cause().to_string()),
         }
     }
 }

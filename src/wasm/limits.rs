@@ -13,39 +13,39 @@ static SHARED_IN_USE: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(
 
 /// All are shares of one figure, so that raising the Pod's memory limit raises them all.
 #[derive(Clone, Copy)]
-pub struct Limits {
-    pub memory: usize,
+pub struct MemoryLimits {
+    pub total_bytes: usize,
 }
 
-impl Limits {
+impl MemoryLimits {
     /// Compiling takes about twenty times a module's size.
     pub fn module(self) -> usize {
-        self.memory / 32
+        self.total_bytes / 32
     }
 
     /// For the machine code of all modules.
     pub fn code(self) -> usize {
-        self.memory / 4
+        self.total_bytes / 4
     }
 
     pub fn instance(self) -> usize {
-        self.memory / 8
+        self.total_bytes / 8
     }
 
     fn all_instances(self, is_tenant: bool) -> usize {
-        self.memory / 16 * if is_tenant { 3 } else { 7 }
+        self.total_bytes / 16 * if is_tenant { 3 } else { 7 }
     }
 }
 
 /// One instance's memory.
 pub struct Allowance {
-    limits: Limits,
+    limits: MemoryLimits,
     is_tenant: bool,
     borrowed: usize,
 }
 
 impl Allowance {
-    pub fn new(limits: Limits, is_tenant: bool) -> Self {
+    pub fn new(limits: MemoryLimits, is_tenant: bool) -> Self {
         Self { limits, is_tenant, borrowed: 0 }
     }
 
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn tenants_run_out_of_memory_without_starving_the_cluster_s_groups() {
         let grown = |is_tenant: bool, mebibytes: usize| {
-            let mut allowance = Allowance::new(Limits { memory: 512 << 20 }, is_tenant);
+            let mut allowance = Allowance::new(MemoryLimits { total_bytes: 512 << 20 }, is_tenant);
             allowance.memory_growing(0, mebibytes << 20, None).is_ok().then_some(allowance)
         };
         assert!(grown(false, 65).is_none());

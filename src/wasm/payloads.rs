@@ -1,6 +1,6 @@
 //! What waPC and WASI modules are given, and what they answer, in Kubewarden's words.
 
-use kubewarden::{Outcome, Rejection};
+use kubewarden::{MemberOutcome, Rejection};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ pub fn validation_request(request: &str, settings: &str) -> Vec<u8> {
     [r#"{"request":"#, request, r#","settings":"#, settings, "}"].concat().into_bytes()
 }
 
-pub fn read_validation(answer: &[u8]) -> anyhow::Result<Outcome> {
+pub fn read_validation(answer: &[u8]) -> anyhow::Result<MemberOutcome> {
     #[derive(Deserialize)]
     struct Answer {
         accepted: bool,
@@ -28,10 +28,10 @@ pub fn read_validation(answer: &[u8]) -> anyhow::Result<Outcome> {
     }
     Ok(match read_answer(answer)? {
         Answer { accepted: false, message, code, .. } => {
-            Outcome::Rejected(Rejection { message: message.unwrap_or_default(), code, ..Rejection::default() })
+            MemberOutcome::Rejected(Rejection { message: message.unwrap_or_default(), code, ..Rejection::default() })
         }
-        Answer { mutated_object: Some(object), .. } => Outcome::Mutated(object.into()),
-        _ => Outcome::Accepted,
+        Answer { mutated_object: Some(object), .. } => MemberOutcome::Mutated(object.into()),
+        _ => MemberOutcome::Accepted,
     })
 }
 

@@ -6,14 +6,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
 
-use super::Limits;
+use super::MemoryLimits;
 
 /// How far a module can overrun its time.
 const TICK: Duration = Duration::from_millis(20);
 
 pub struct Runtime {
     pub(super) engine: Engine,
-    pub(super) limits: Limits,
+    pub(super) limits: MemoryLimits,
     is_parallel: bool,
     /// One at a time, for the memory that it takes.
     compiling: Mutex<()>,
@@ -21,7 +21,7 @@ pub struct Runtime {
 
 impl Runtime {
     /// With a `cache`, this is a command that somebody waits for: it keeps machine code there, and uses every core.
-    pub fn new(limits: Limits, cache: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn new(limits: MemoryLimits, cache: Option<&Path>) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).wasm_backtrace_max_frames(None).parallel_compilation(cache.is_some());
         // A folder that cannot be written only costs time.

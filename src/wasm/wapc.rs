@@ -1,7 +1,7 @@
 //! The `kubewarden-wapc` mode.
 
 use anyhow::{bail, ensure};
-use kubewarden::Outcome;
+use kubewarden::MemberOutcome;
 use wasmtime::{Instance, InstancePre, Linker, Module};
 
 use super::payloads::{read_settings_validation, read_validation, validation_request};
@@ -55,7 +55,7 @@ impl Wapc {
 }
 
 impl Protocol for Wapc {
-    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<Outcome> {
+    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<MemberOutcome> {
         read_validation(&self.call(store, "validate", validation_request(request, settings))?)
     }
 

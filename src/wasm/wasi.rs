@@ -63,8 +63,7 @@ pub fn linker(module: &Module) -> Result<Linker<Sandbox>> {
             put(&mut guest, address, &nanoseconds().to_le_bytes())
         })?
         .func_wrap(IMPORTS, "random_get", |mut guest: Guest, address: u32, length: u32| {
-            let source = cluster::crypto_provider().secure_random;
-            let filled = source.fill(Memory::of(&mut guest)?.0.at_mut(address, length as usize)?);
+            let filled = aws_lc_rs::rand::fill(Memory::of(&mut guest)?.0.at_mut(address, length as usize)?);
             filled.map(|()| SUCCESS).map_err(|_| format_err!("there is no randomness"))
         })?
         .func_wrap(IMPORTS, "poll_oneoff", poll)?

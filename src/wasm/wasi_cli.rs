@@ -1,6 +1,6 @@
 //! The `wasi` mode: a program with JSON on stdin and stdout.
 
-use kubewarden::Outcome;
+use kubewarden::MemberOutcome;
 use wasmtime::{InstancePre, Module};
 
 use super::payloads::{read_settings_validation, read_validation, validation_request};
@@ -34,7 +34,7 @@ impl WasiCli {
 }
 
 impl Protocol for WasiCli {
-    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<Outcome> {
+    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<MemberOutcome> {
         read_validation(&self.run(store, &["policy.wasm", "validate"], validation_request(request, settings))?)
     }
 

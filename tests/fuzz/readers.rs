@@ -16,7 +16,7 @@ use kubectl_safeguards::scan::{Extras, Purpose, StoredObjects};
 use kubectl_safeguards::scan::files::FileScan;
 use kubectl_safeguards::scan::groups::{Groups, Setting};
 use kubectl_safeguards::source::{Provenance, Source, parse_all};
-use kubectl_safeguards::wasm::Limits;
+use kubectl_safeguards::wasm::MemoryLimits;
 use kubectl_safeguards::webhook::review::Review;
 
 static READER: LazyLock<String> = LazyLock::new(|| std::env::var("READER").unwrap());
@@ -35,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match READER.as_str() {
 
 fn manifest(bytes: &[u8]) {
     let (sources, mut arenas) = ([Source::decode("input".into(), bytes, Provenance::Stdin)], Vec::new());
-    let (stored, modules) = (StoredObjects::default(), &Modules::new(Limits { memory: 0 }, None).into());
+    let (stored, modules) = (StoredObjects::default(), &Modules::new(MemoryLimits { total_bytes: 0 }, None).into());
     // No group is gathered from the input, since one could name a registry.
     let setting =
         Setting { policy: &POLICY, cluster: None, modules, has_files: true, purpose: Purpose::Check, only: &[] };

@@ -12,13 +12,13 @@ use model::image::ImageRef;
 pub use rule::for_rule;
 use serde::de::DeserializeOwned;
 
-use super::{Caller, MemberInput, Outcome};
+use super::{Caller, MemberInput, MemberOutcome};
 
 type Made = Result<Box<dyn Native>, ConfigError>;
 
 pub trait Native: Send + Sync {
     /// An error is a failure, and not a rejection.
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<Outcome, String>;
+    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String>;
 
     fn asks_registries(&self) -> bool {
         false

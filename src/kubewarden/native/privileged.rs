@@ -5,7 +5,7 @@ use model::pod::ContainerType;
 use serde::Deserialize;
 
 use super::{Made, Native};
-use crate::{Caller, MemberInput, Outcome};
+use crate::{Caller, MemberInput, MemberOutcome};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -19,8 +19,8 @@ pub fn new(settings: &Fields) -> Made {
 }
 
 impl Native for Privileged {
-    fn judge(&self, input: &MemberInput, _: &Caller) -> Result<Outcome, String> {
-        let Some(pod) = input.object()?.pod() else { return Ok(Outcome::Accepted) };
+    fn judge(&self, input: &MemberInput, _: &Caller) -> Result<MemberOutcome, String> {
+        let Some(pod) = input.object()?.pod() else { return Ok(MemberOutcome::Accepted) };
         let roles = [
             (ContainerType::Regular, false),
             (ContainerType::Init, self.skip_init_containers),
@@ -30,8 +30,8 @@ impl Native for Privileged {
             let container =
                 pod.containers().find(|it| it.container_type == container_type && it.security().privileged)?;
             let message = ["Privileged ", container_type.adjective(), "container is not allowed"].concat();
-            Some(Outcome::rejected(message, &container.path(&["securityContext", "privileged"])))
+            Some(MemberOutcome::rejected(message, &container.path(&["securityContext", "privileged"])))
         });
-        Ok(found.unwrap_or(Outcome::Accepted))
+        Ok(found.unwrap_or(MemberOutcome::Accepted))
     }
 }

@@ -7,7 +7,7 @@ use model::kind::Kind;
 use serde::Deserialize;
 
 use super::{Made, Native};
-use crate::{Caller, MemberInput, Outcome};
+use crate::{Caller, MemberInput, MemberOutcome};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -44,10 +44,10 @@ pub fn for_rule(name: &str, settings: &Fields) -> Made {
 }
 
 impl Native for BuiltInRule {
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
         let is_deletion = input.object()?.node.is_null();
         if is_deletion {
-            return Ok(Outcome::Accepted);
+            return Ok(MemberOutcome::Accepted);
         }
         // A rule about Services compares them with the others, so it needs a grant as a module would.
         if self.rule.judges(Kind::Service, "", "") && !self.rule.judges(Kind::Pod, "", "") {
@@ -60,8 +60,8 @@ impl Native for BuiltInRule {
             ..*input.context
         };
         let findings = safeguards::check_one(self.rule, input.request, sender, &context);
-        let Some(first) = findings.first() else { return Ok(Outcome::Accepted) };
+        let Some(first) = findings.first() else { return Ok(MemberOutcome::Accepted) };
         let messages: Vec<&str> = findings.iter().map(|finding| finding.message.as_str()).collect();
-        Ok(Outcome::rejected(messages.join(" "), &first.path))
+        Ok(MemberOutcome::rejected(messages.join(" "), &first.path))
     }
 }

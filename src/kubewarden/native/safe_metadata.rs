@@ -8,7 +8,7 @@ use model::path::FieldPath;
 use serde::Deserialize;
 
 use super::{Made, Native, invalid};
-use crate::{Caller, MemberInput, Outcome, Pattern};
+use crate::{Caller, MemberInput, MemberOutcome, Pattern};
 
 /// For all of one member's expressions together.
 const MAX_COMPILED_BYTES: usize = 1 << 20;
@@ -61,7 +61,7 @@ impl SafeMetadata {
 }
 
 impl Native for SafeMetadata {
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
         let present = input.request.object.node.get("metadata").get(self.field);
         let keys = |is_at_fault: &dyn Fn(&Entry) -> Result<bool, String>| {
             let mut keys: Vec<&str> = Vec::new();
@@ -85,8 +85,8 @@ impl Native for SafeMetadata {
             .map(|(adjective, verb, keys)| ["The following ", adjective, self.field, verb, &keys.join(",")].concat())
             .collect();
         Ok(match sentences.is_empty() {
-            true => Outcome::Accepted,
-            false => Outcome::rejected(sentences.join(". "), &FieldPath::of(&["metadata", self.field])),
+            true => MemberOutcome::Accepted,
+            false => MemberOutcome::rejected(sentences.join(". "), &FieldPath::of(&["metadata", self.field])),
         })
     }
 }

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use super::{Made, Native, invalid};
 use crate::signature::{Requirement, Signers, Unverified, verify_images};
-use crate::{Caller, MemberInput, Outcome};
+use crate::{Caller, MemberInput, MemberOutcome};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,7 +60,7 @@ impl Native for VerifySignatures {
         true
     }
 
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
         let (mut containers, mut demands): (Vec<PodContainer>, Vec<(&str, Vec<&Requirement>)>) = Default::default();
         for container in input.object()?.pod().into_iter().flat_map(|pod| pod.containers_with_known_image()) {
             caller.check_time()?;
@@ -88,11 +88,11 @@ impl Native for VerifySignatures {
             let reasons: Vec<&str> = refusals.iter().map(|(_, reason)| reason.as_str()).collect();
             let name = input.request.object.name();
             let message = format!("Resource {name} is not accepted: {}", reasons.join(", "));
-            return Ok(Outcome::rejected(message, &container.path(&["image"])));
+            return Ok(MemberOutcome::rejected(message, &container.path(&["image"])));
         }
         failure.map_or(Ok(()), Err)?;
         if pinned.is_empty() {
-            return Ok(Outcome::Accepted);
+            return Ok(MemberOutcome::Accepted);
         }
         let mut object = input.request.object.node.to_json();
         for (container, digest) in pinned {
@@ -100,6 +100,6 @@ impl Native for VerifySignatures {
                 *image = format!("{}@{digest}", container.image).into();
             }
         }
-        Ok(Outcome::Mutated(object.into()))
+        Ok(MemberOutcome::Mutated(object.into()))
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{Made, Native, invalid};
-use crate::{Caller, MemberInput, Outcome};
+use crate::{Caller, MemberInput, MemberOutcome};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -263,7 +263,7 @@ impl TrustedRepos {
 }
 
 impl Native for TrustedRepos {
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
         let mut refused = Refused::default();
         let mut first_at_fault = None;
         for container in input.object()?.pod().iter().flat_map(|pod| pod.containers_with_known_image()) {
@@ -273,8 +273,8 @@ impl Native for TrustedRepos {
                 first_at_fault.get_or_insert(container);
             }
         }
-        let Some(container) = first_at_fault else { return Ok(Outcome::Accepted) };
-        Ok(Outcome::rejected(refused.message(), &container.path(&["image"])))
+        let Some(container) = first_at_fault else { return Ok(MemberOutcome::Accepted) };
+        Ok(MemberOutcome::rejected(refused.message(), &container.path(&["image"])))
     }
 }
 

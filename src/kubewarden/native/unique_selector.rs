@@ -4,7 +4,7 @@ use model::object::{Body, Object};
 use model::path::FieldPath;
 
 use super::Native;
-use crate::{Caller, MemberInput, Outcome};
+use crate::{Caller, MemberInput, MemberOutcome};
 
 /// Keeps a report linear where thousands of Services share a selector.
 const MAX_NAMES: usize = 20;
@@ -12,12 +12,12 @@ const MAX_NAMES: usize = 20;
 pub struct UniqueSelector;
 
 impl Native for UniqueSelector {
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<Outcome, String> {
+    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
         let service @ Object { body: Body::Service(spec), .. } = input.object()? else {
-            return Ok(Outcome::Accepted);
+            return Ok(MemberOutcome::Accepted);
         };
         caller.may_read("v1", "Service")?;
-        let Some(routes) = spec.routes(input.request.namespace) else { return Ok(Outcome::Accepted) };
+        let Some(routes) = spec.routes(input.request.namespace) else { return Ok(MemberOutcome::Accepted) };
         let cluster_state = input.context.environment.stored_so_far().cluster_state();
         let others: Vec<&str> = cluster_state
             .services
@@ -26,9 +26,9 @@ impl Native for UniqueSelector {
             .take(MAX_NAMES)
             .collect();
         if others.is_empty() {
-            return Ok(Outcome::Accepted);
+            return Ok(MemberOutcome::Accepted);
         }
         let message = format!("service is using selector(s) already defined by these services: {others:?}");
-        Ok(Outcome::rejected(message, &FieldPath::of(&["spec", "selector"])))
+        Ok(MemberOutcome::rejected(message, &FieldPath::of(&["spec", "selector"])))
     }
 }

@@ -19,12 +19,12 @@ pub struct SignedImage {
 }
 
 /// The authorities and logs that keyless signatures are checked against.
-pub struct Trust {
+pub struct TrustRoot {
     verifier: Verifier,
     has_certificate_log: bool,
 }
 
-impl Trust {
+impl TrustRoot {
     /// From a `trusted_root.json`. Without one, Sigstore's public instance.
     pub fn new(json: Option<&str>) -> Result<Self, String> {
         let invalid = |error: &dyn std::fmt::Display| format!("it is not a Sigstore trusted_root.json: {error}");

@@ -7,7 +7,7 @@ use sigstore_verify::crypto::{CertificateInfo, VerificationKey, WEBPKI_VERIFICAT
 use sigstore_verify::types::{DerCertificate, DerPublicKey};
 use sigstore_verify::{VerificationPolicy, VerificationResult};
 
-use super::{Signature, Trust};
+use super::{Signature, TrustRoot};
 use crate::Host;
 
 const GITHUB_ISSUER: &str = "https://token.actions.githubusercontent.com";
@@ -60,7 +60,7 @@ impl Signer {
             return Ok(key.verify(&signature.message, &signature.signature).is_ok());
         }
         let Some((bundle, artifact)) = signature.certified() else { return Ok(false) };
-        let Trust { verifier, has_certificate_log } = host.trust()?;
+        let TrustRoot { verifier, has_certificate_log } = host.trust()?;
         let policy = match self {
             Self::LoggedCertificate(ours) if bundle.signing_certificate() != Some(ours) => return Ok(false),
             Self::LoggedCertificate(_) => VerificationPolicy::any_identity().skip_certificate_chain(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use admission::config::{ConfigError, Configuration};
 use cluster::{ApiError, Cluster, GroupDefinitions, Reason, ResourceType, Served, Settings, StoredGroup, Tolerate};
 use kubewarden::{Group, GroupMatcher, is_group};
-use kubewarden_host::{FileObjects, Modules, NetworkHost, Pace};
+use kubewarden_host::{FileObjects, HostMode, Modules, NetworkHost};
 use model::node::Node;
 use parking_lot::Mutex;
 use source::{Document, Source, group_error, read_group};
@@ -43,7 +43,7 @@ impl Groups {
     }
 
     fn with_host(options: GroupOptions, files: Option<FileObjects>) -> Self {
-        let mut network_host = NetworkHost::new(options.config, options.cluster.cloned(), Pace::Batch);
+        let mut network_host = NetworkHost::new(options.config, options.cluster.cloned(), HostMode::Batch);
         network_host.files = files;
         let network_host = Arc::new(network_host);
         let shared = Shared {

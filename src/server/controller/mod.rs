@@ -19,7 +19,7 @@ use cluster::{Cluster, ConnectionOptions, Settings};
 use futures::StreamExt;
 use kubewarden_host::Modules;
 use tokio::sync::Notify;
-use wasm::Limits;
+use wasm::MemoryLimits;
 
 use self::configuration::keep_configured;
 use self::reconcile::keep_registered;
@@ -35,7 +35,7 @@ pub async fn run(
     connection: &ConnectionOptions,
     state: Arc<State>,
     certificate_lifetime: Duration,
-    limits: Limits,
+    limits: MemoryLimits,
 ) {
     _ = state.cluster.set(cluster.clone());
     let (changed, groups) = (Notify::new(), Arc::new(groups::Groups::default()));

@@ -7,8 +7,8 @@ use admission::config::Configuration;
 use anyhow::{Context, bail};
 use cluster::Cluster;
 use kubewarden::{Group, Host};
-use kubewarden_host::{Modules, NetworkHost, Pace};
-use wasm::Limits;
+use kubewarden_host::{HostMode, Modules, NetworkHost};
+use wasm::MemoryLimits;
 
 use super::caches::Caches;
 use crate::webhook::State;
@@ -21,10 +21,10 @@ pub async fn load_once(
     config: &Configuration,
     cluster: Option<Cluster>,
     state: &Arc<State>,
-    limits: Limits,
+    limits: MemoryLimits,
 ) -> anyhow::Result<()> {
     let (modules, network_host) =
-        (Modules::new(limits, None), Arc::new(NetworkHost::new(config, cluster.clone(), Pace::Server)));
+        (Modules::new(limits, None), Arc::new(NetworkHost::new(config, cluster.clone(), HostMode::Server)));
     futures::future::join_all(groups.iter_mut().map(|group| modules.load(group, &network_host))).await;
     for group in groups {
         if let Some(error) = group.load_error() {

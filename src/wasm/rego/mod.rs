@@ -6,8 +6,7 @@ mod regex;
 mod sprintf;
 
 use anyhow::{Context as _, bail};
-use cluster::text;
-use kubewarden::{Outcome, Query, Rejection};
+use kubewarden::{MemberOutcome, Query, Rejection};
 use serde_json::{Value, json};
 use wasmtime::Module;
 
@@ -15,6 +14,7 @@ use self::abi::Abi;
 pub use self::abi::Session;
 use super::Protocol;
 use super::sandbox::Store;
+use crate::json::text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -68,7 +68,7 @@ impl Rego {
 }
 
 impl Protocol for Rego {
-    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<Outcome> {
+    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<MemberOutcome> {
         let input = match self.dialect {
             Dialect::Opa => [r#"{"request":"#, request, "}"].concat(),
             Dialect::Gatekeeper => [r#"{"parameters":"#, settings, r#","review":"#, request, "}"].concat(),
@@ -77,14 +77,14 @@ impl Protocol for Rego {
         let results = self.abi.evaluate(store, &input, &data)?;
         let (result, rejected) = (&results[0]["result"], |message: String, code: &Value| {
             let code = code.as_u64().and_then(|code| code.try_into().ok());
-            Outcome::Rejected(Rejection { message, code, ..Rejection::default() })
+            MemberOutcome::Rejected(Rejection { message, code, ..Rejection::default() })
         });
         Ok(match (self.dialect, result) {
             (Dialect::Opa, _) => {
                 let (response, status) = (&result["response"], &result["response"]["status"]);
                 let is_allowed = response["allowed"].as_bool().context("its result is not an AdmissionReview")?;
                 match (is_allowed, status["message"].as_str().or(status["reason"].as_str())) {
-                    (true, _) if text(&response["patch"]).is_empty() => Outcome::Accepted,
+                    (true, _) if text(&response["patch"]).is_empty() => MemberOutcome::Accepted,
                     (true, _) => bail!("it answered with a patch, and Rego modules cannot mutate"),
                     (false, message) => rejected(message.unwrap_or_default().into(), &status["code"]),
                 }
@@ -94,7 +94,7 @@ impl Protocol for Rego {
                 messages.sort_unstable();
                 rejected(messages.join(", "), &Value::Null)
             }
-            (Dialect::Gatekeeper, Value::Array(_) | Value::Null) => Outcome::Accepted,
+            (Dialect::Gatekeeper, Value::Array(_) | Value::Null) => MemberOutcome::Accepted,
             (Dialect::Gatekeeper, _) => bail!("its result is not a set of violations"),
         })
     }

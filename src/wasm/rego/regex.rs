@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use cluster::items;
 use kubewarden::{Caller, Pattern};
 use serde_json::Value;
 
+use crate::json::items;
 use crate::sandbox::MAX_OUTPUT;
 
 const MAX_COMPILED_BYTES: usize = 256 << 10;

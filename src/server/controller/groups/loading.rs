@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use admission::config::{ConfigError, Configuration, Spec};
 use cluster::{ApiError, Cluster, GroupDefinitions, Reason, StoredGroup};
 use kubewarden::{Group, Host, MAX_PER_NAMESPACE, no_room_in_namespace};
-use kubewarden_host::{BACKGROUND, Modules, NetworkHost, Pace, run_apart};
+use kubewarden_host::{BACKGROUND, HostMode, Modules, NetworkHost, spawn_low_priority};
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError};
 
@@ -78,7 +78,7 @@ impl Loader {
         let groups = self.groups.clone();
         let mut slots = groups.slots();
         if let Some(config) = config.filter(|config| self.is_outdated_by(&config.spec)) {
-            let network_host = Arc::new(NetworkHost::new(&config, Some(self.cluster.clone()), Pace::Server));
+            let network_host = Arc::new(NetworkHost::new(&config, Some(self.cluster.clone()), HostMode::Server));
             self.state.groups.host.store(Some(Arc::new(network_host.clone() as Arc<dyn Host>)));
             self.surroundings = Some(Surroundings { network_host, config });
             slots.clear();
@@ -130,16 +130,17 @@ impl Loader {
     /// Returns whether another could go better.
     async fn attempt(&self, stored: &Arc<StoredGroup>, surroundings: Surroundings) -> Result<bool, JoinError> {
         let (source, Surroundings { network_host, config }) = (stored.clone(), surroundings);
-        let group = match run_apart(move || Group::from_resource(&source.0, source.namespace(), &config)).await? {
-            Ok(group) => group,
-            Err(error) => {
-                self.record(stored, || {
-                    self.publish(stored, None);
-                    Progress::Invalid(error.to_string())
-                });
-                return Ok(false);
-            }
-        };
+        let group =
+            match spawn_low_priority(move || Group::from_resource(&source.0, source.namespace(), &config)).await? {
+                Ok(group) => group,
+                Err(error) => {
+                    self.record(stored, || {
+                        self.publish(stored, None);
+                        Progress::Invalid(error.to_string())
+                    });
+                    return Ok(false);
+                }
+            };
         let (group, is_worth_retrying) = self.load(group, network_host).await?;
         let (missing, mut served) = (missing_grant(&self.cluster, &group).await, None);
         self.record(stored, || {
@@ -170,7 +171,8 @@ impl Loader {
         let (modules, is_download) = (self.modules.clone(), group.tenant().is_some() && group.load_error().is_some());
         let turn = if is_download { TENANT_LOADS.acquire().await.ok() } else { None };
         let loading = BACKGROUND.spawn(async move {
-            let is_worth_retrying = modules.load(&mut group, &network_host).await;
+            modules.load(&mut group, &network_host).await;
+            let is_worth_retrying = !group.has_refused_settings();
             drop(turn);
             (group, is_worth_retrying)
         });

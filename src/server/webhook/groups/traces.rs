@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use admission::Request;
-use kubewarden::{Evaluation, Observer, Outcome};
+use kubewarden::{Evaluation, MemberOutcome, Observer};
 use opentelemetry::KeyValue;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span, SpanKind, Status, TraceContextExt, Tracer as _, TracerProvider};
@@ -128,7 +128,7 @@ impl Tracer<'_> {
             ];
             let builder = tracer.span_builder(result.member.name.clone()).with_start_time(result.started);
             let mut span = builder.with_attributes(about_member).start_with_context(tracer, &context);
-            if let Outcome::Failed(_) = result.outcome {
+            if let MemberOutcome::Failed(_) = result.outcome {
                 span.set_status(Status::error(result.message().to_owned()));
             }
             span.end_with_timestamp(result.ended);

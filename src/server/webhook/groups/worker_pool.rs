@@ -54,7 +54,7 @@ impl Worker {
         self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, tokio::task::JoinError> {
-        let task = kubewarden_host::run_apart(move || {
+        let task = kubewarden_host::spawn_low_priority(move || {
             let _worker = self;
             work()
         });
