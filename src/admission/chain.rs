@@ -11,6 +11,7 @@ use model::view::ViewResult;
 use crate::controllers::{self, Creation};
 use crate::defaults::with_defaults;
 use crate::finding::{Action, Finding};
+use crate::rule::{Category, Rule};
 use crate::{Admission, Attributes, Context, Operation, Origin, Policy, Request};
 
 /// An error from any method means that the object, or what a mutation made of it, has a field of the wrong type.
@@ -194,6 +195,12 @@ fn add_findings<'a>(
             finding.message = format!("{} (in its {}s)", finding.message, created.kind_name);
             finding.made_kind = Some(created.kind_name);
         }
-        findings.push(finding);
+        // The refusal of its Pods comes before the same plugin's mere warnings about the workload.
+        let is_same_plugin = |known: &Finding| {
+            known.rule == finding.rule
+                && matches!(finding.rule.built_in(), Some(Rule { category: Category::Plugin(_), .. }))
+        };
+        let position = findings.iter().position(|known| is_same_plugin(known) && known.action > finding.action);
+        findings.insert(position.unwrap_or(findings.len()), finding);
     }
 }

@@ -6,7 +6,7 @@ use admission::Verdict;
 use admission::config::{Configuration, Fields};
 use admission::rule::Rule;
 use anyhow::ensure;
-use cluster::{ApiError, ConnectionOptions, Tolerate};
+use cluster::{ApiError, ConnectionOptions, IgnoreStatus};
 use indicatif::ProgressBar;
 use install::platform_namespaces;
 use kubewarden_host::Modules;
@@ -129,7 +129,7 @@ impl Audit {
             Some(installed) => installed,
             // What `create` would exclude.
             None => {
-                let names = namespace_names(cluster).await.tolerate(&[ApiError::FORBIDDEN])?.unwrap_or_default();
+                let names = namespace_names(cluster).await.ignore_status(&[ApiError::FORBIDDEN])?.unwrap_or_default();
                 Fields::from_iter([(SYSTEM_EXCLUDED.into(), platform_namespaces(&names).into())])
             }
         };

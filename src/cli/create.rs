@@ -2,7 +2,7 @@
 
 use admission::config::Fields;
 use anyhow::ensure;
-use cluster::{ApiError, Cluster, Settings, Tolerate};
+use cluster::{ApiError, Cluster, DeploymentSafeguards, IgnoreStatus};
 use install::{Hosting, ImageOptions, Installer, platform_namespaces, preflight};
 use scan::namespace_names;
 
@@ -94,6 +94,6 @@ impl Create {
 
 /// What an interrupted `create` or `delete` left behind does not count.
 async fn is_installed(cluster: &Cluster) -> Result<bool, ApiError> {
-    let settings = Settings::read(cluster).await.tolerate(&[ApiError::FORBIDDEN])?.flatten();
-    Ok(settings.is_some_and(|settings| settings.operation().is_none()))
+    let settings = DeploymentSafeguards::read(cluster).await.ignore_status(&[ApiError::FORBIDDEN])?.flatten();
+    Ok(settings.is_some_and(|settings| settings.unfinished_command().is_none()))
 }

@@ -1,8 +1,8 @@
 //! Prints an installation: as a table, or in the shape of `az aks safeguards show`.
 
 use admission::config::{self, Level, RuleLevel, Spec};
-use cluster::{AuditStatus, Settings};
-use install::check::{Check, Condition};
+use cluster::{AuditStatus, DeploymentSafeguards};
+use install::check::{Check, CheckStatus};
 use install::group_health::GroupState;
 use install::health::Provisioning;
 use model::text::{counted, qualified};
@@ -33,7 +33,7 @@ impl Output {
 }
 
 /// The configuration that is in force, which is the last valid one while the stored one is not.
-pub fn spec_in_force(settings: &Settings) -> Spec {
+pub fn spec_in_force(settings: &DeploymentSafeguards) -> Spec {
     settings
         .configuration_in_force()
         .map(|config| config.spec)
@@ -52,7 +52,7 @@ pub fn as_data(spec: &Spec, provisioning: Provisioning) -> Value {
 
 /// After `create` or `update`. `pending` is the state of a change that was not waited for.
 pub fn print_change(
-    settings: &Settings,
+    settings: &DeploymentSafeguards,
     has_waited: bool,
     pending: Provisioning,
     output: Output,
@@ -112,12 +112,12 @@ pub fn as_table(spec: &Spec, provisioning: Provisioning) -> String {
 pub fn checks_table(checks: &[Check]) -> String {
     let row = |check: &Check| {
         let status = match check.status {
-            Condition::Ok => "ok",
-            Condition::Unknown => "unknown",
-            Condition::Warning => "warning",
-            Condition::Fault => "FAULT",
+            CheckStatus::Ok => "ok",
+            CheckStatus::Unknown => "unknown",
+            CheckStatus::Warning => "warning",
+            CheckStatus::Fault => "FAULT",
         };
-        let lines = [Some(&check.detail), check.cure.as_ref()].into_iter().flatten().map(|line| wrap(line, 29));
+        let lines = [Some(&check.detail), check.hint.as_ref()].into_iter().flatten().map(|line| wrap(line, 29));
         [check.name.into(), status.into(), lines.collect::<Vec<String>>().join("\n")]
     };
     plain_table(["CHECK", "STATUS", "DETAIL"], checks.iter().map(row))

@@ -1,7 +1,7 @@
 //! `list`
 
 use anyhow::Context as _;
-use cluster::{Cluster, Settings, items, text};
+use cluster::{Cluster, DeploymentSafeguards, items, text};
 use install::health::Health;
 use report::plain_table;
 use serde_json::Value;
@@ -57,7 +57,7 @@ impl List {
 }
 
 async fn installation(cluster: &Cluster) -> anyhow::Result<Option<Value>> {
-    let Some(settings) = Settings::read(cluster).await? else { return Ok(None) };
+    let Some(settings) = DeploymentSafeguards::read(cluster).await? else { return Ok(None) };
     let mut data =
         describe::as_data(&describe::spec_in_force(&settings), Health::check(cluster, &settings).await?.provisioning);
     data["context"] = cluster.context.as_str().into();

@@ -2,7 +2,7 @@
 
 use admission::Verdict;
 use admission::config::{Configuration, Fields, Level, Spec, is_glob};
-use cluster::{ApiError, Cluster, Tolerate};
+use cluster::{ApiError, Cluster, IgnoreStatus};
 use model::text::{counted, did_you_mean};
 use report::ReportedRule;
 use scan::namespace_names;
@@ -149,7 +149,7 @@ async fn warn_about_names(cluster: &Cluster, flags: &ConfigFlags, config: &Confi
     }
     let named = flags.named_namespaces();
     let existing =
-        if named.is_empty() { None } else { namespace_names(cluster).await.tolerate(&[ApiError::FORBIDDEN])? };
+        if named.is_empty() { None } else { namespace_names(cluster).await.ignore_status(&[ApiError::FORBIDDEN])? };
     let Some(existing) = existing else { return Ok(()) };
     for name in named.iter().filter(|name| !is_glob(name) && !existing.contains(name)) {
         let hint = did_you_mean(name, existing.iter().map(String::as_str));

@@ -1,7 +1,7 @@
 //! `render`
 
 use admission::config::Fields;
-use cluster::Settings;
+use cluster::DeploymentSafeguards;
 use install::{Hosting, ImageOptions, installation, version_in_tag};
 use model::yaml;
 
@@ -36,7 +36,7 @@ impl Render {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
         let mut hosting = self.hosting.apply(Hosting { image: self.image.unwrap_or_default(), ..Hosting::default() });
         hosting.version = version_in_tag(&hosting.image).into();
-        let mut manifests = installation(&hosting)?;
+        let mut manifests = installation(&hosting);
         // One owner for each object, or a GitOps tool would report the two applications as in conflict.
         manifests.retain(|it| {
             it.is("CustomResourceDefinition") == self.crds && !(self.without_groups && it.is_for_groups())
@@ -45,7 +45,7 @@ impl Render {
         if !self.crds {
             let fields = self.config.load()?.apply(&Fields::from_iter([("level".into(), "Warn".into())]))?;
             safeguards::configuration(&fields)?;
-            objects.push(Settings::manifest(&fields));
+            objects.push(DeploymentSafeguards::manifest(&fields));
         }
         terminal::print(&objects.iter().map(yaml::to_string).collect::<Result<Vec<String>, _>>()?.join("---\n"))?;
         Ok(Exit::Success)

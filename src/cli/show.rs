@@ -1,6 +1,6 @@
 //! `show`
 
-use cluster::Settings;
+use cluster::DeploymentSafeguards;
 use install::health::Health;
 
 use super::Exit;
@@ -25,7 +25,7 @@ pub struct Show {
 impl Show {
     pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let cluster = self.target.connect().await?;
-        let settings = Settings::require(&cluster).await?;
+        let settings = DeploymentSafeguards::require(&cluster).await?;
         let health = Health::check(&cluster, &settings).await?;
         let spec = describe::spec_in_force(&settings);
         let mut data = describe::as_data(&spec, health.provisioning);

@@ -23,6 +23,7 @@ impl Target {
         ConnectionOptions { aks: self.resource_group.clone().zip(self.name.clone()), ..self.connection.clone() }
             .connect()
             .await
+            .map_err(Into::into)
     }
 
     /// For a command that changes the cluster, which says first which one that is.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use console::{Style, Term};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use install::Progress;
+use install::ProgressReporter;
 use model::text::printable;
 
 /// Stdout on which a closed pipe is no error, so that `| head` leaves the exit code to the verdict.
@@ -84,7 +84,7 @@ impl Steps {
     }
 }
 
-impl Progress for Steps {
+impl ProgressReporter for Steps {
     fn step(&self, doing: &str) {
         if self.0.is_hidden() { say(doing) } else { self.0.set_message(printable(doing).into_owned()) }
     }

@@ -2,7 +2,7 @@
 
 use admission::config::{Configuration, Fields, Level};
 use anyhow::{Context, ensure};
-use cluster::{Cluster, Settings};
+use cluster::{Cluster, DeploymentSafeguards};
 use install::health::Provisioning;
 use install::{Hosting, ImageOptions, ImageSource, Installer, is_newer, preflight, version_in_tag};
 
@@ -68,14 +68,14 @@ impl Update {
         let cluster = self.target.connect_and_announce().await?;
         let mut must_rehost = self.upgrade || self.image.names_any() || self.hosting.names_any();
         loop {
-            let previewed = Settings::require(&cluster).await?;
+            let previewed = DeploymentSafeguards::require(&cluster).await?;
             if let Some(exit) = self.review(&cluster, &previewed, &mut flags).await? {
                 return Ok(exit);
             }
             if std::mem::take(&mut must_rehost) {
                 self.rehost(&cluster).await?;
             }
-            let edit = |stored: &Settings| {
+            let edit = |stored: &DeploymentSafeguards| {
                 let fields = self.edit(stored, &flags)?;
                 let needs_preview = |new: Configuration| needs_preview(stored.configuration_in_force().as_ref(), &new);
                 let is_overtaken = stored.generation() != previewed.generation();
@@ -106,11 +106,11 @@ impl Update {
     async fn review(
         &self,
         cluster: &Cluster,
-        stored: &Settings,
+        stored: &DeploymentSafeguards,
         flags: &mut ConfigFlags,
     ) -> anyhow::Result<Option<Exit>> {
         ensure!(
-            stored.operation().is_none() || self.is_way_out(),
+            stored.unfinished_command().is_none() || self.is_way_out(),
             "an earlier `create` or `delete` did not finish. Run either of them again"
         );
         if safeguards::configuration(&self.edit(stored, flags)?).is_err() {
@@ -123,7 +123,7 @@ impl Update {
         self.preview.review(proposal, flags, Vec::new()).await
     }
 
-    fn edit(&self, stored: &Settings, flags: &ConfigFlags) -> anyhow::Result<Fields> {
+    fn edit(&self, stored: &DeploymentSafeguards, flags: &ConfigFlags) -> anyhow::Result<Fields> {
         let fields = flags.apply(&stored.fields())?;
         match safeguards::configuration(&fields).err() {
             None => Ok(fields),
@@ -138,7 +138,7 @@ impl Update {
 
     async fn rehost(&self, cluster: &Cluster) -> anyhow::Result<()> {
         preflight::for_install(cluster).await?;
-        let previous = cluster.get(&Hosting::deployment()).await?.as_ref().map(Hosting::of);
+        let previous = Hosting::read(cluster).await?;
         let mut hosting = self.hosting.apply(previous.clone().unwrap_or_default());
         let wanted = self.image.image.as_deref().map_or(model::VERSION, version_in_tag);
         ensure!(
@@ -162,6 +162,6 @@ impl Update {
         if let Some(source) = source {
             installer.provide_image(&source, &self.image, &mut hosting).await?;
         }
-        installer.rehost(&hosting, previous.as_ref()).await
+        Ok(installer.rehost(&hosting, previous.as_ref()).await?)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use cluster::{ApiError, Cluster, Settings};
+use cluster::{ApiError, Cluster, DeploymentSafeguards};
 use install::health::{Health, Provisioning};
 use install::leftovers;
 
@@ -74,7 +74,7 @@ impl Wait {
         if self.goal.deleted {
             return Ok(leftovers(cluster, false).await?.first().map(|left| format!("{} is still there", left.address)));
         }
-        let Some(settings) = Settings::read(cluster).await? else {
+        let Some(settings) = DeploymentSafeguards::read(cluster).await? else {
             return Ok(Some("safeguards are not installed".into()));
         };
         if self.goal.exists {

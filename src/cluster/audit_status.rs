@@ -1,8 +1,8 @@
-//! The background audit's summary, as the configuration's status holds it.
+//! The background audit's summary, as the status of the DeploymentSafeguards holds it.
 
 use serde::{Deserialize, Serialize};
 
-/// Its lists hold only the worst, so that it stays small.
+/// The lists hold only the worst rules, namespaces and objects, so that the status stays small.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AuditStatus {

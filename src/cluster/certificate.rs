@@ -3,9 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
@@ -18,21 +15,34 @@ use rustls::sign::CertifiedKey;
 /// Certificates start this much in the past, for an API server whose clock is behind.
 pub const BACKDATING: Duration = Duration::from_secs(3600);
 
-/// In PEM.
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error(transparent)]
+    Issue(#[from] rcgen::Error),
+    #[error("the certificate is not in PEM")]
+    CertificateNotPem,
+    #[error("the key is not in PEM")]
+    KeyNotPem,
+    #[error("the key does not belong to the certificate")]
+    WrongKey(#[source] rustls::Error),
+}
+
+/// All three are in PEM.
 pub struct Issued {
     pub ca: String,
     pub certificate: String,
     pub key: String,
 }
 
-/// A new CA and one certificate from it. The CA's key is dropped here, so nothing else can ever be signed with it.
-pub fn issue(host: &str, lifetime: Duration) -> anyhow::Result<Issued> {
+/// Makes a new CA and one certificate from it. The CA's key is dropped here, so nothing else can ever be signed with it.
+pub fn issue(host: &str, lifetime: Duration) -> Result<Issued, CertificateError> {
     let now = time::OffsetDateTime::now_utc();
     let valid_now = |names: Vec<String>, subject: String| {
         let mut params = CertificateParams::new(names)?;
-        (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+        params.not_before = now - BACKDATING;
+        params.not_after = now + lifetime;
         params.distinguished_name.push(DnType::CommonName, subject);
-        anyhow::Ok(params)
+        Ok::<_, rcgen::Error>(params)
     };
     let mut ca = valid_now(Vec::new(), format!("kubectl-safeguards CA {}", now.unix_timestamp_nanos()))?;
     ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -45,30 +55,33 @@ pub fn issue(host: &str, lifetime: Duration) -> anyhow::Result<Issued> {
     Ok(Issued { ca: ca.pem(), certificate: leaf.signed_by(&key, &ca)?.pem(), key: key.serialize_pem() })
 }
 
-pub fn load(certificate: &[u8], key: &[u8]) -> anyhow::Result<Arc<CertifiedKey>> {
+pub fn load(certificate: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, CertificateError> {
     let chain = parse_all(certificate);
-    anyhow::ensure!(!chain.is_empty(), "the certificate is not in PEM");
-    let key = PrivateKeyDer::from_pem_slice(key).ok().context("the key is not in PEM")?;
+    if chain.is_empty() {
+        return Err(CertificateError::CertificateNotPem);
+    }
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| CertificateError::KeyNotPem)?;
     let loaded = CertifiedKey::from_der(chain, key, &crate::crypto_provider());
-    Ok(Arc::new(loaded.context("the key does not belong to the certificate")?))
+    Ok(Arc::new(loaded.map_err(CertificateError::WrongKey)?))
 }
 
 pub fn parse_all(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem).flatten().collect()
 }
 
-/// The certificates of a `caBundle`, or of a Secret's field.
-pub fn parse_base64(pem: &str) -> Vec<CertificateDer<'static>> {
-    parse_all(&BASE64_STANDARD.decode(pem).unwrap_or_default())
-}
-
 pub fn to_pem(certificates: &[CertificateDer]) -> String {
     certificates.iter().map(|der| pem::encode(&pem::Pem::new("CERTIFICATE", der.to_vec()))).collect()
 }
 
-/// Its start and its end.
-pub fn validity(certificate: &CertificateDer) -> Option<(Timestamp, Timestamp)> {
+pub struct Validity {
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+}
+
+pub fn validity(certificate: &CertificateDer) -> Option<Validity> {
     let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
-    let at = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
-    at(parsed.validity.not_before).zip(at(parsed.validity.not_after))
+    Some(Validity {
+        not_before: Timestamp::from_second(parsed.validity.not_before.timestamp()).ok()?,
+        not_after: Timestamp::from_second(parsed.validity.not_after.timestamp()).ok()?,
+    })
 }

@@ -1,15 +1,45 @@
-//! Choosing a cluster, with kubectl's flags and with az's.
+//! Chooses a cluster from kubectl's flags or az's, and connects to it.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail, ensure};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use model::text::{did_you_mean, parse_duration};
 
-use super::{Cluster, Manners};
+use crate::Cluster;
+use crate::client::DEFAULT_TIMEOUT;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// What messages call the cluster when a Pod's service account is used.
+const IN_CLUSTER: &str = "in-cluster";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot read the kubeconfig {}: {cause}", file.display())]
+    UnreadableKubeconfig { file: PathBuf, cause: std::io::Error },
+    /// This leaves out the parser's message, which quotes the file and so may quote credentials.
+    #[error("{} is not a valid kubeconfig; `kubectl config view` says why", .0.display())]
+    InvalidKubeconfig(PathBuf),
+    #[error("no cluster is chosen: set KUBECONFIG, or pass --kubeconfig or --context")]
+    NoCluster,
+    #[error("the kubeconfig has no context {name:?}.{suggestion}")]
+    UnknownContext { name: String, suggestion: String },
+    #[error("the kubeconfig has no user {0:?}")]
+    UnknownUser(String),
+    #[error("cannot use the context {context}")]
+    InvalidContext { context: String, source: Box<KubeconfigError> },
+    #[error("cannot use the credentials of context {context}")]
+    InvalidCredentials { context: String, source: Box<kube::Error> },
+    #[error(
+        "an AKS resource ID has the form \
+         /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.ContainerService/managedClusters/NAME"
+    )]
+    InvalidAksId,
+    #[error(
+        "no kubeconfig context is for the AKS cluster {name} in the resource group {group}. Run `az aks \
+         get-credentials --resource-group {group} --name {name}`"
+    )]
+    NoAksContext { group: String, name: String },
+}
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Choosing the cluster")]
@@ -40,13 +70,13 @@ pub struct ConnectionOptions {
     pub aks: Option<(String, String)>,
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, String> {
+fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let timeout = parse_duration(text).ok_or("give a duration such as 10s or 2m")?;
     Ok(if timeout.is_zero() { Duration::MAX } else { timeout })
 }
 
 impl ConnectionOptions {
-    pub async fn connect(&self) -> anyhow::Result<Cluster> {
+    pub async fn connect(&self) -> Result<Cluster, ConnectError> {
         let (mut config, context) = self.load().await?;
         if let Some(user) = &self.impersonate {
             config.auth_info.impersonate = Some(user.clone());
@@ -54,13 +84,10 @@ impl ConnectionOptions {
         }
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = kube::Client::try_from(config)
-            .with_context(|| format!("cannot use the credentials of context {context}"))?;
+            .map_err(|error| ConnectError::InvalidCredentials { context: context.clone(), source: error.into() })?;
         Ok(Cluster {
-            client,
             timeout: self.request_timeout.unwrap_or(DEFAULT_TIMEOUT),
-            manners: Manners::PROMPT,
-            server,
-            context,
+            ..Cluster::new(client, server, context)
         })
     }
 
@@ -68,106 +95,102 @@ impl ConnectionOptions {
         Self { context: Some(name.into()), ..self.clone() }
     }
 
-    pub fn context_names(&self) -> anyhow::Result<Vec<String>> {
+    pub fn context_names(&self) -> Result<Vec<String>, ConnectError> {
         Ok(self.read_kubeconfig()?.contexts.into_iter().map(|context| context.name).collect())
     }
 
     /// What to call the cluster, even where it cannot be reached.
     pub fn context_name(&self) -> String {
         let chosen = self.context.clone().or_else(|| self.cluster.clone());
-        chosen.or_else(|| self.read_kubeconfig().ok()?.current_context).unwrap_or_else(|| "in-cluster".into())
+        chosen.or_else(|| self.read_kubeconfig().ok()?.current_context).unwrap_or_else(|| IN_CLUSTER.into())
     }
 
-    /// As in kubectl, a file that `KUBECONFIG` names need not exist.
-    fn read_kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
-        let files: Vec<PathBuf> =
-            match (&self.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
-                (Some(file), _) => vec![file.clone()],
-                (None, Some(list)) => std::env::split_paths(&list).filter(|file| file.exists()).collect(),
-                (None, None) => std::env::home_dir()
-                    .map(|home| home.join(".kube/config"))
-                    .filter(|file| file.exists())
-                    .into_iter()
-                    .collect(),
-            };
-        files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-            let next = Kubeconfig::read_from(file).and_then(|next| merged.merge(next));
-            // The parser's own message quotes the file, credentials included.
-            next.map_err(|error| match error {
-                kube::config::KubeconfigError::ReadConfig(cause, _) => {
-                    anyhow!("cannot read the kubeconfig {}: {cause}", file.display())
+    fn kubeconfig_files(&self) -> Vec<PathBuf> {
+        if let Some(file) = &self.kubeconfig {
+            return vec![file.clone()];
+        }
+        let mut files: Vec<PathBuf> = match std::env::var_os("KUBECONFIG") {
+            Some(list) if !list.is_empty() => std::env::split_paths(&list).collect(),
+            _ => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
+        };
+        // As in kubectl, only a file that is named by the flag has to exist.
+        files.retain(|file| file.exists());
+        files
+    }
+
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, ConnectError> {
+        let mut merged = Kubeconfig::default();
+        for file in self.kubeconfig_files() {
+            merged = match Kubeconfig::read_from(&file).and_then(|next| merged.merge(next)) {
+                Ok(merged) => merged,
+                Err(KubeconfigError::ReadConfig(cause, _)) => {
+                    return Err(ConnectError::UnreadableKubeconfig { file, cause });
                 }
-                _ => anyhow!("{} is not a valid kubeconfig; `kubectl config view` says why", file.display()),
-            })
-        })
+                Err(_) => return Err(ConnectError::InvalidKubeconfig(file)),
+            };
+        }
+        Ok(merged)
     }
 
-    async fn load(&self) -> anyhow::Result<(Config, String)> {
-        let mut kubeconfig = self.read_kubeconfig()?;
+    /// Returns the client's configuration, and the name of the context that it came from.
+    async fn load(&self) -> Result<(Config, String), ConnectError> {
+        let kubeconfig = self.read_kubeconfig()?;
         let mut options =
             KubeConfigOptions { context: self.context.clone(), cluster: self.cluster.clone(), user: self.user.clone() };
         if let Some((group, name)) = self.aks_cluster()? {
             options.context = Some(aks_context(&kubeconfig, &group, &name, self.context.as_deref())?);
             options.cluster = None;
         }
-        let Some(context) =
-            options.context.clone().or(kubeconfig.current_context.take()).filter(|name| !name.is_empty())
-        else {
-            let in_cluster =
-                Config::incluster().ok().filter(|_| options.cluster.is_none() && self.kubeconfig.is_none());
-            let advice = "no cluster is chosen: set KUBECONFIG, or pass --kubeconfig or --context";
-            return Ok((in_cluster.context(advice)?, "in-cluster".into()));
-        };
+        let context = options.context.clone().or_else(|| kubeconfig.current_context.clone()).unwrap_or_default();
+        if context.is_empty() {
+            if options.cluster.is_some() || self.kubeconfig.is_some() {
+                return Err(ConnectError::NoCluster);
+            }
+            return Ok((Config::incluster().map_err(|_| ConnectError::NoCluster)?, IN_CLUSTER.into()));
+        }
         let names = kubeconfig.contexts.iter().map(|named| named.name.as_str());
-        ensure!(
-            names.clone().any(|name| name == context),
-            "the kubeconfig has no context {context:?}.{}",
-            did_you_mean(&context, names)
-        );
-        if let Some(user) = &options.user {
-            ensure!(
-                kubeconfig.auth_infos.iter().any(|named| named.name == *user),
-                "the kubeconfig has no user {user:?}"
-            );
+        if !names.clone().any(|name| name == context) {
+            return Err(ConnectError::UnknownContext { suggestion: did_you_mean(&context, names), name: context });
+        }
+        if let Some(user) = &options.user
+            && !kubeconfig.auth_infos.iter().any(|named| named.name == *user)
+        {
+            return Err(ConnectError::UnknownUser(user.clone()));
         }
         options.context = Some(context.clone());
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
-        Ok((config.with_context(|| format!("cannot use the context {context}"))?, context))
+        match Config::from_custom_kubeconfig(kubeconfig, &options).await {
+            Ok(config) => Ok((config, context)),
+            Err(error) => Err(ConnectError::InvalidContext { context, source: error.into() }),
+        }
     }
 
-    fn aks_cluster(&self) -> anyhow::Result<Option<(String, String)>> {
+    /// The resource group and the name, if the flags name an AKS cluster.
+    fn aks_cluster(&self) -> Result<Option<(String, String)>, ConnectError> {
         let Some(id) = self.cluster.as_ref().filter(|id| id.to_ascii_lowercase().starts_with("/subscriptions/")) else {
             return Ok(self.aks.clone());
         };
-        let segments: Vec<&str> = id.split('/').collect();
-        let after = |key: &str| {
-            segments.windows(2).find(|pair| pair[0].eq_ignore_ascii_case(key)).map(|pair| pair[1].to_owned())
+        let segment_after = |key: &str| {
+            let value = id.split('/').skip_while(|segment| !segment.eq_ignore_ascii_case(key)).nth(1);
+            value.map(String::from).ok_or(ConnectError::InvalidAksId)
         };
-        let found = after("resourceGroups").zip(after("managedClusters"));
-        found.map(Some).context(
-            "an AKS resource ID has the form \
-             /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.ContainerService/managedClusters/NAME",
-        )
+        Ok(Some((segment_after("resourceGroups")?, segment_after("managedClusters")?)))
     }
 }
 
-/// The context that `az aks get-credentials` wrote. Never the current one by default: that could be any cluster.
-fn aks_context(kubeconfig: &Kubeconfig, group: &str, name: &str, named: Option<&str>) -> anyhow::Result<String> {
+/// Finds the context that `az aks get-credentials` wrote. It never falls back to the current context, which could be
+/// any cluster. With `only`, it considers just the context of that name.
+fn aks_context(kubeconfig: &Kubeconfig, group: &str, name: &str, only: Option<&str>) -> Result<String, ConnectError> {
     for role in ["clusterUser", "clusterAdmin"] {
-        let user = format!("{role}_{group}_{name}");
-        let mut candidates = kubeconfig.contexts.iter().filter(|entry| named.is_none_or(|named| named == entry.name));
-        let found = candidates.find(|entry| {
-            entry.context.as_ref().is_some_and(|context| {
-                context.cluster.eq_ignore_ascii_case(name)
-                    && context.user.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(&user))
-            })
-        });
-        if let Some(entry) = found {
-            return Ok(entry.name.clone());
+        let wanted_user = format!("{role}_{group}_{name}");
+        for named in &kubeconfig.contexts {
+            if only.is_none_or(|only| only == named.name)
+                && let Some(context) = &named.context
+                && context.cluster.eq_ignore_ascii_case(name)
+                && context.user.as_ref().is_some_and(|user| user.eq_ignore_ascii_case(&wanted_user))
+            {
+                return Ok(named.name.clone());
+            }
         }
     }
-    bail!(
-        "no kubeconfig context is for the AKS cluster {name} in the resource group {group}. Run `az aks \
-         get-credentials --resource-group {group} --name {name}`"
-    )
+    Err(ConnectError::NoAksContext { group: group.into(), name: name.into() })
 }

@@ -1,4 +1,4 @@
-//! The one provider of cryptography, for the server and both clients.
+//! The rustls provider that the server, the Kubernetes client and the registry client share.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::aws_lc_rs::default_provider().into()
 }
 
-/// For the libraries that take the process's default.
+/// Makes it the process's default, for the libraries that cannot be given a provider.
 pub fn install_crypto() {
     _ = Arc::unwrap_or_clone(crypto_provider()).install_default();
 }

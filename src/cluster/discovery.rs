@@ -1,18 +1,21 @@
-//! Which resource types a cluster serves, and what can be assumed of one without a cluster.
+//! API discovery: the cluster's version, and the resource types that it serves.
 
+use kube::core::GroupVersion;
+use kube::discovery::{ApiCapabilities, ApiResource, Scope, pinned_group, verbs};
 use model::api_type::ApiType;
+use model::kind::group_and_version;
 
-use super::{Address, ApiError, Cluster, ResourceType, Tolerate, items, text};
+use crate::{Address, ApiError, Cluster, IgnoreStatus, ResourceType};
 
 #[derive(Clone, Debug)]
-pub struct Served {
+pub struct DiscoveredType {
     pub resource: ResourceType,
     pub is_namespaced: bool,
     pub can_be_listed: bool,
 }
 
-impl Served {
-    /// `namespace` counts only for a type that has them.
+impl DiscoveredType {
+    /// Ignores `namespace` if the type is cluster-scoped.
     pub fn at(&self, namespace: &str, name: &str) -> Address {
         self.resource.at(if self.is_namespaced { namespace } else { "" }, name)
     }
@@ -27,50 +30,85 @@ impl Served {
         };
         Self { resource, is_namespaced, can_be_listed: true }
     }
+
+    fn from_kube((resource, capabilities): (ApiResource, ApiCapabilities)) -> Self {
+        Self {
+            resource: resource.into(),
+            is_namespaced: capabilities.scope == Scope::Namespaced,
+            can_be_listed: capabilities.supports_operation(verbs::LIST),
+        }
+    }
 }
 
 impl Cluster {
-    /// The resources of one API version, without subresources. Anyone may ask.
-    pub async fn served(&self, api_version: &str) -> Result<Vec<Served>, ApiError> {
-        let version = ResourceType { api_version: api_version.to_owned().into(), kind: "".into(), plural: "".into() };
-        let listing = self.get_path(&version.at("", "").url()).await;
-        let listing = listing.tolerate(&[ApiError::NOT_FOUND])?.unwrap_or_default();
-        let served = |found: &serde_json::Value| Served {
-            resource: ResourceType {
-                api_version: api_version.to_owned().into(),
-                kind: text(&found["kind"]).to_owned().into(),
-                plural: text(&found["name"]).to_owned().into(),
-            },
-            is_namespaced: found["namespaced"] == true,
-            can_be_listed: items(&found["verbs"]).iter().any(|verb| verb == "list"),
-        };
-        Ok(items(&listing["resources"]).iter().map(served).filter(|it| !it.resource.plural.contains('/')).collect())
+    /// The 34 of Kubernetes 1.34.
+    pub async fn server_minor(&self) -> Result<Option<u32>, ApiError> {
+        let version = self.call("read /version", self.client.apiserver_version()).await?;
+        // EKS reports "34+".
+        Ok(version.minor.trim_end_matches('+').parse().ok())
     }
 
-    pub async fn served_kind(&self, api_version: &str, kind: &str) -> Result<Option<Served>, ApiError> {
-        Ok(self.served(api_version).await?.into_iter().find(|served| served.resource.kind == kind))
-    }
-
-    /// Each resource of an API group, in each version that has it, from the one that the cluster prefers.
-    pub async fn served_in(&self, group: &str) -> Result<Vec<Served>, ApiError> {
-        if group.is_empty() {
-            return self.served("v1").await;
+    /// The types in one API version, without subresources. Discovery needs no permission.
+    pub async fn discover_version(&self, api_version: &str) -> Result<Vec<DiscoveredType>, ApiError> {
+        if !is_api_version(api_version) {
+            return Ok(Vec::new());
         }
-        let path = format!("/apis/{}", super::resource::segment(group));
-        let found = self.get_path(&path).await.tolerate(&[ApiError::NOT_FOUND])?.unwrap_or_default();
-        let versions = items(&found["versions"]).iter().map(|version| self.served(text(&version["groupVersion"])));
+        let (group, version) = group_and_version(api_version);
+        let action = format!("read /{}/{api_version}", if group.is_empty() { "api" } else { "apis" });
+        let found = self.call(&action, pinned_group(&self.client, &GroupVersion::gv(group, version))).await;
+        let Some(found) = found.ignore_status(&[ApiError::NOT_FOUND])? else { return Ok(Vec::new()) };
+        Ok(found.versioned_resources(version).into_iter().map(DiscoveredType::from_kube).collect())
+    }
+
+    pub async fn discover_kind(&self, api_version: &str, kind: &str) -> Result<Option<DiscoveredType>, ApiError> {
+        Ok(self.discover_version(api_version).await?.into_iter().find(|found| found.resource.kind == kind))
+    }
+
+    /// The types in every version of an API group. The version that the cluster prefers comes first.
+    pub async fn discover_group(&self, group: &str) -> Result<Vec<DiscoveredType>, ApiError> {
+        if group.is_empty() {
+            return self.discover_version("v1").await;
+        }
+        let all = self.call("read /apis", self.client.list_api_groups()).await?;
+        let Some(found) = all.groups.iter().find(|found| found.name == group) else { return Ok(Vec::new()) };
+        let versions = found.versions.iter().map(|version| self.discover_version(&version.group_version));
         Ok(futures::future::try_join_all(versions).await?.concat())
     }
 
-    /// Words the failure of one API, so that work on the others can go on. A fault of the whole cluster stays an error.
-    pub async fn confine(&self, error: ApiError, action: &str) -> Result<String, ApiError> {
+    /// Turns the failure of one API into a message, so that the caller can report it and go on with the others.
+    /// If the whole cluster is failing, this returns the error.
+    pub async fn describe_partial_failure(&self, error: ApiError, action: &str) -> Result<String, ApiError> {
         match &error {
             ApiError::Refused { code: ApiError::FORBIDDEN | ApiError::GONE.., .. } => Ok(error.to_string()),
-            // The client repeats a request that gets a 503, until it times out.
-            ApiError::Unreachable { cause, .. } if self.get_path("/version").await.is_ok() => {
+            // kube retries a 503 until the request times out, so an aggregated API that is down looks unreachable.
+            ApiError::Unreachable { cause, .. } if self.server_minor().await.is_ok() => {
                 Ok(format!("cannot {action}: {cause}"))
             }
             _ => Err(error),
+        }
+    }
+}
+
+/// A policy chooses the API versions that it asks for, and kube puts them into the URL without escaping.
+fn is_api_version(text: &str) -> bool {
+    let is_dns_name = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && part.chars().all(|character| character.is_ascii_alphanumeric() || matches!(character, '.' | '-'))
+    };
+    text.splitn(2, '/').all(is_dns_name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_api_version_cannot_lead_to_another_path() {
+        for valid in ["v1", "apps/v1", "cert-manager.io/v1beta1"] {
+            assert!(is_api_version(valid), "{valid}");
+        }
+        for invalid in ["", "/v1", "apps/", "../v1", "apps/v1/deployments", "v1?watch=1", "a%2Fb/v1", "v 1"] {
+            assert!(!is_api_version(invalid), "{invalid}");
         }
     }
 }

@@ -1,59 +1,61 @@
-//! What goes wrong with a request, in words that name the cure.
+//! The ways in which a request to the API server fails, and how callers handle the expected ones.
 
-use std::fmt;
+use std::error::Error;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum ApiError {
-    Unreachable {
-        server: String,
-        cause: String,
-    },
-    /// `token` is where a listing that has expired can go on from.
+    #[error(
+        "cannot reach the cluster at {server}: {cause}. Check that it is running, or choose another with --context"
+    )]
+    Unreachable { server: String, cause: String },
+    #[error("cannot {action}: {}", explain(*.code, .message))]
     Refused {
         action: String,
+        /// The HTTP status code.
         code: u16,
         message: String,
-        token: String,
+        /// For a list whose token has expired, a newer token that continues it.
+        continue_token: Option<String>,
     },
+    #[error("safeguards are not installed in {context}. Run `kubectl safeguards create --level Warn` to install them")]
+    NotInstalled { context: String },
+}
+
+fn explain(code: u16, message: &str) -> &str {
+    match code {
+        ApiError::UNAUTHORIZED => "the cluster rejected your credentials (Unauthorized). Log in again",
+        _ => message,
+    }
 }
 
 impl ApiError {
+    pub const BAD_REQUEST: u16 = 400;
+    pub const UNAUTHORIZED: u16 = 401;
     pub const FORBIDDEN: u16 = 403;
     pub const NOT_FOUND: u16 = 404;
     pub const CONFLICT: u16 = 409;
     pub const GONE: u16 = 410;
     pub const TOO_LARGE: u16 = 413;
+    pub const INVALID: u16 = 422;
 
+    pub(crate) fn refused(action: &str, code: u16, message: String) -> Self {
+        Self::Refused { action: action.into(), code, message, continue_token: None }
+    }
+
+    /// Whether the API server answered with this status code.
     pub fn is(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
 }
 
-impl fmt::Display for ApiError {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Unreachable { server, cause } => write!(
-                formatter,
-                "cannot reach the cluster at {server}: {cause}. Check that it is running, or choose another with \
-                 --context"
-            ),
-            Self::Refused { action, code: 401, .. } => {
-                write!(formatter, "cannot {action}: the cluster rejected your credentials (Unauthorized). Log in again")
-            }
-            Self::Refused { action, message, .. } => write!(formatter, "cannot {action}: {message}"),
-        }
-    }
+/// Like controller-runtime's `IgnoreNotFound`, for any status code.
+pub trait IgnoreStatus<T> {
+    /// Returns `None` if the API server answered with one of these status codes.
+    fn ignore_status(self, codes: &[u16]) -> Result<Option<T>, ApiError>;
 }
 
-impl std::error::Error for ApiError {}
-
-pub trait Tolerate<T> {
-    /// `None` where the API server answered with one of these status codes.
-    fn tolerate(self, codes: &[u16]) -> Result<Option<T>, ApiError>;
-}
-
-impl<T> Tolerate<T> for Result<T, ApiError> {
-    fn tolerate(self, codes: &[u16]) -> Result<Option<T>, ApiError> {
+impl<T> IgnoreStatus<T> for Result<T, ApiError> {
+    fn ignore_status(self, codes: &[u16]) -> Result<Option<T>, ApiError> {
         match self {
             Err(error) if codes.iter().any(|code| error.is(*code)) => Ok(None),
             other => other.map(Some),
@@ -61,11 +63,19 @@ impl<T> Tolerate<T> for Result<T, ApiError> {
     }
 }
 
-/// Reads and writes again, for as long as somebody else gets in between.
-pub async fn past_conflicts<T>(mut attempt: impl AsyncFnMut() -> Result<T, ApiError>) -> Result<T, ApiError> {
+/// Repeats `read_and_write` until it ends in anything but a conflict.
+pub async fn retry_on_conflict<T>(mut read_and_write: impl AsyncFnMut() -> Result<T, ApiError>) -> Result<T, ApiError> {
     loop {
-        if let Some(outcome) = attempt().await.tolerate(&[ApiError::CONFLICT])? {
+        if let Some(outcome) = read_and_write().await.ignore_status(&[ApiError::CONFLICT])? {
             return Ok(outcome);
         }
+    }
+}
+
+/// An error's message followed by those of its sources, as the command line prints them.
+pub fn with_causes(error: &dyn Error) -> String {
+    match error.source() {
+        Some(cause) => format!("{error}: {}", with_causes(cause)),
+        None => error.to_string(),
     }
 }

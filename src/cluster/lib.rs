@@ -1,44 +1,63 @@
-//! The API server, and what this product keeps in it.
+//! The connection to the API server, and the objects that this product stores there.
+//!
+//! Our own objects are typed, and go through [`ObjectApi`]. Users' objects can be of any kind, so [`Cluster`] reads
+//! them as JSON.
 
-mod api;
 mod audit_status;
-mod built_in;
 pub mod canary;
 pub mod certificate;
+mod client;
+mod condition;
 mod connect;
 mod crypto;
+mod deployment_safeguards;
 mod discovery;
 mod error;
-mod fields;
 mod group_status;
 mod groups;
-mod pages;
+mod json;
+mod list;
+mod lossless;
+mod managed_by;
+mod object_api;
+mod pod_security_probe;
 mod policy_reports;
 pub mod registration;
 mod resource;
-mod settings;
+mod reviews;
+mod untyped;
 mod watch;
 
-pub use api::{Cluster, Manners};
+use admission::config::NAMESPACE;
 pub use audit_status::{AuditStatus, FailedRule, FailingNamespace, FailingObject};
-pub use connect::ConnectionOptions;
+pub use client::{Cluster, Throttle};
+pub use condition::NewCondition;
+pub use connect::{ConnectError, ConnectionOptions};
 pub use crypto::{crypto_provider, install_crypto};
-pub use discovery::Served;
-pub use error::{ApiError, Tolerate, past_conflicts};
-pub use fields::{condition, is_ours, items, now, text};
+pub use deployment_safeguards::{DeploymentSafeguards, SafeguardsStatus, UnfinishedCommand};
+pub use discovery::DiscoveredType;
+pub use error::{ApiError, IgnoreStatus, retry_on_conflict, with_causes};
 pub use group_status::{GroupStatus, Reason};
 pub use groups::{GroupDefinitions, StoredGroup};
-pub use pages::Selection;
+pub use json::{items, text};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Secret;
+pub use list::ListOptions;
+pub use lossless::Lossless;
+pub use managed_by::{MANAGED_BY_LABEL, MANAGER, is_ours, our_metadata};
+pub use object_api::ObjectApi;
 pub use policy_reports::{DIGEST_ANNOTATION, PolicyReports, StoredReport};
 pub use resource::{Address, ResourceType, types};
-pub use settings::{OPERATION, Operation, Settings};
 
 /// The name of the webhook's Deployment and Service.
 pub const WEBHOOK_NAME: &str = "safeguards";
-pub const TLS_SECRET: &str = "safeguards-tls";
-/// Marks everything that `create` makes.
-pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "kubectl-safeguards");
 
-pub fn audit_lease() -> Address {
-    types::named("coordination.k8s.io/v1", "Lease", "leases").at(admission::config::NAMESPACE, "safeguards-audit")
+/// The Secret with the webhook's certificate, its key and the CAs that the API server should trust.
+pub fn tls_secret(cluster: &Cluster) -> ObjectApi<'_, Lossless<Secret>> {
+    ObjectApi::namespaced(cluster, NAMESPACE, "safeguards-tls")
+}
+
+/// The Lease that a replica holds while it runs the background audit.
+pub fn audit_lease(cluster: &Cluster) -> ObjectApi<'_, Lossless<Lease>> {
+    ObjectApi::namespaced(cluster, NAMESPACE, "safeguards-audit")
 }

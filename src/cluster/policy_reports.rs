@@ -1,73 +1,82 @@
-//! The `wgpolicyk8s.io` reports that the background audit has written.
+//! Finds and removes the `wgpolicyk8s.io` reports that the background audit has written.
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use kube::api::{DeleteParams, ListParams, ObjectMeta};
 
-use super::{Address, ApiError, Cluster, MANAGED_BY, Selection, Served, text};
+use crate::{Address, ApiError, Cluster, ListOptions, MANAGED_BY_LABEL, MANAGER, ResourceType};
 
 const API_GROUP: &str = "wgpolicyk8s.io";
-/// Of a report's content, so that it need not be read to know whether it has changed.
+/// Holds a digest of the report's content, so that the metadata alone shows whether a report is up to date.
 pub const DIGEST_ANNOTATION: &str = "kubectl-safeguards.dev/digest";
 
 pub struct StoredReport {
     pub address: Address,
     pub digest: String,
-    /// Of the object that it is about.
-    pub kind: String,
+    /// The kind of the object that the report is about.
+    pub subject_kind: String,
 }
 
-/// The types that the cluster has.
-pub struct PolicyReports {
-    in_namespaces: Option<Served>,
-    in_cluster: Option<Served>,
+/// The two types of report, in the version that the cluster prefers. Somebody else installs their CRDs, or nobody.
+pub struct PolicyReports<'c> {
+    cluster: &'c Cluster,
+    namespaced: Option<ResourceType>,
+    cluster_scoped: Option<ResourceType>,
 }
 
-fn our_label() -> String {
-    [MANAGED_BY.0, MANAGED_BY.1].join("=")
-}
-
-impl PolicyReports {
-    pub async fn discover(cluster: &Cluster) -> Result<Self, ApiError> {
-        let is_report = |served: &Served| matches!(&*served.resource.kind, "PolicyReport" | "ClusterPolicyReport");
-        let served: Vec<Served> = cluster.served_in(API_GROUP).await?.into_iter().filter(is_report).collect();
-        let preferred = |is_namespaced: bool| served.iter().find(|it| it.is_namespaced == is_namespaced).cloned();
-        Ok(Self { in_namespaces: preferred(true), in_cluster: preferred(false) })
+impl<'c> PolicyReports<'c> {
+    pub async fn discover(cluster: &'c Cluster) -> Result<Self, ApiError> {
+        let types = cluster.discover_group(API_GROUP).await?;
+        let find = |kind: &str| types.iter().map(|found| &found.resource).find(|found| found.kind == kind).cloned();
+        Ok(Self { cluster, namespaced: find("PolicyReport"), cluster_scoped: find("ClusterPolicyReport") })
     }
 
+    /// Returns `None` if the cluster lacks the type of report that `namespace` calls for.
     pub fn address(&self, namespace: &str, name: &str) -> Option<Address> {
-        Some(if namespace.is_empty() { &self.in_cluster } else { &self.in_namespaces }.as_ref()?.at(namespace, name))
+        let resource = if namespace.is_empty() { &self.cluster_scoped } else { &self.namespaced };
+        Some(resource.as_ref()?.at(namespace, name))
     }
 
-    pub async fn ours(&self, cluster: &Cluster) -> Result<Vec<StoredReport>, ApiError> {
-        let (label, mut found) = (our_label(), Vec::new());
-        for served in self.in_namespaces.iter().chain(&self.in_cluster) {
-            let shorten = |report: Value| {
-                let metadata = &report["metadata"];
-                StoredReport {
-                    address: served.at(text(&metadata["namespace"]), text(&metadata["name"])),
-                    digest: text(&metadata["annotations"][DIGEST_ANNOTATION]).into(),
-                    kind: text(&metadata["ownerReferences"][0]["kind"]).into(),
-                }
-            };
-            let selection = Selection { is_metadata_only: true, ..Selection::by_labels(&label) };
-            found.extend(cluster.list_as(&served.at("", ""), selection, shorten).await?);
+    pub async fn list_ours(&self) -> Result<Vec<StoredReport>, ApiError> {
+        let selector = our_selector();
+        let options = ListOptions::by_labels(&selector);
+        let mut reports = Vec::new();
+        for resource in self.namespaced.iter().chain(&self.cluster_scoped) {
+            let convert = |metadata| stored_report(resource, metadata);
+            reports.extend(self.cluster.list_metadata_as(&resource.at("", ""), options, convert).await?);
         }
-        Ok(found)
+        Ok(reports)
     }
 
-    pub async fn remove_ours(&self, cluster: &Cluster) -> Result<(), ApiError> {
-        let label = our_label();
-        let mut left = self.ours(cluster).await?;
-        while !left.is_empty() {
-            let namespaces: BTreeSet<&str> = left.iter().map(|report| report.address.namespace.as_str()).collect();
+    pub async fn remove_ours(&self) -> Result<(), ApiError> {
+        // The limit keeps each request within its timeout.
+        let batch = ListParams::default().labels(&our_selector()).limit(500);
+        let mut reports = self.list_ours().await?;
+        while !reports.is_empty() {
+            let namespaces: BTreeSet<&str> = reports.iter().map(|report| report.address.namespace.as_str()).collect();
             for collection in namespaces.into_iter().filter_map(|namespace| self.address(namespace, "")) {
-                cluster.delete(&collection, &[("labelSelector", &label), ("limit", "500")]).await?;
+                self.cluster.delete_collection(&collection, &DeleteParams::default(), &batch).await?;
             }
-            // A finalizer that somebody added would keep one here for ever.
-            let still = self.ours(cluster).await?;
-            left = if still.len() < left.len() { still } else { Vec::new() };
+            let remaining = self.list_ours().await?;
+            if remaining.len() >= reports.len() {
+                // Somebody has put finalizers on these, so waiting for them might never end.
+                break;
+            }
+            reports = remaining;
         }
         Ok(())
+    }
+}
+
+fn our_selector() -> String {
+    format!("{MANAGED_BY_LABEL}={MANAGER}")
+}
+
+fn stored_report(resource: &ResourceType, metadata: ObjectMeta) -> StoredReport {
+    let owner = metadata.owner_references.unwrap_or_default().into_iter().next();
+    StoredReport {
+        address: resource.at(&metadata.namespace.unwrap_or_default(), &metadata.name.unwrap_or_default()),
+        digest: metadata.annotations.unwrap_or_default().remove(DIGEST_ANNOTATION).unwrap_or_default(),
+        subject_kind: owner.map(|owner| owner.kind).unwrap_or_default(),
     }
 }

@@ -3,127 +3,154 @@
 use std::time::{Duration, Instant};
 
 use admission::config::{FailurePolicy, Fields, Spec};
-use anyhow::{Context, ensure};
-use cluster::{ApiError, GroupDefinitions, OPERATION, Operation, Settings, Tolerate, is_ours, past_conflicts};
+use cluster::{ApiError, DeploymentSafeguards, GroupDefinitions, UnfinishedCommand, items, retry_on_conflict};
 use serde_json::{Value, json};
 
-use super::rollout::condition;
-use super::{Hosting, Installer, Manifest, POLL, installation};
+use crate::installation::has_our_label;
+use crate::wait_in_force::IfWebhookIsDead;
+use crate::{Hosting, InstallError, Installer, Manifest, POLL_INTERVAL, installation};
 
-const MAX_SETTLING: Duration = Duration::from_secs(120);
+const FAILURE_POLICY: &str = "failurePolicy";
+/// Some waits cannot be skipped, such as for a CRD to be served. This limits them when there is no timeout.
+const MAX_REQUIRED_WAIT: Duration = Duration::from_secs(120);
 
 impl Installer<'_> {
-    pub async fn create(&self, fields: &Fields, hosting: &Hosting) -> anyhow::Result<Settings> {
+    pub async fn create(&self, spec: &Fields, hosting: &Hosting) -> Result<DeploymentSafeguards, InstallError> {
         self.apply_manifests(hosting).await?;
-        let mut resource = Settings::manifest(fields);
-        let failure_policy = fields.get("failurePolicy").filter(|_| self.timeout.is_some());
-        if failure_policy.is_some() {
-            // Failing closed on a webhook that the control plane turns out not to reach would lock the cluster.
-            resource["spec"]["failurePolicy"] = json!(FailurePolicy::Ignore);
-        }
-        if self.timeout.is_some() {
-            resource["metadata"]["annotations"] = json!({OPERATION: Operation::Creating});
-        }
-        // The Pods come first: without a configuration they register nothing.
-        let unfinished =
-            "This run registered nothing. Run `create` again to finish, or `delete` to remove what it made";
-        self.await_pods().await.map_err(|error| anyhow::anyhow!("{error:#}\n{unfinished}"))?;
+        // The Pods come first, because without a configuration they register nothing.
+        self.wait_for_pods().await.map_err(|error| InstallError::CreateUnfinished(error.into()))?;
         self.progress.step("Registering the webhook");
-        let settings = self.store(resource).await?;
-        self.await_in_force(&settings, false).await?;
-        if let Some(wanted) = failure_policy.filter(|wanted| **wanted != settings.0["spec"]["failurePolicy"]) {
-            let closed = self.cluster.patch(&Settings::address(), &json!({"spec": {"failurePolicy": wanted}})).await?;
-            self.await_in_force(&Settings(closed), false).await?;
+        let mut first = DeploymentSafeguards::new(spec.clone());
+        if self.timeout.is_some() {
+            let marker = (UnfinishedCommand::ANNOTATION.into(), UnfinishedCommand::Create.annotation_value().into());
+            first.metadata.annotations = Some([marker].into());
+            // Failing closed on a webhook that the control plane cannot reach would lock the cluster. So it fails
+            // open until it has answered.
+            if let Some(policy) = first.spec.get_mut(FAILURE_POLICY) {
+                *policy = json!(FailurePolicy::Ignore);
+            }
         }
-        let finished = json!({"metadata": {"annotations": {OPERATION: null}}});
-        Ok(Settings(self.cluster.patch(&Settings::address(), &finished).await?))
+        let stored = self.overwrite(first).await?;
+        self.wait_until_in_force(&stored, IfWebhookIsDead::Fail).await?;
+
+        let api = DeploymentSafeguards::api(self.cluster);
+        if let Some(wanted) = spec.get(FAILURE_POLICY)
+            && stored.spec.get(FAILURE_POLICY) != Some(wanted)
+        {
+            let closed = api.merge_patch(&json!({"spec": {FAILURE_POLICY: wanted}})).await?;
+            self.wait_until_in_force(&closed, IfWebhookIsDead::Fail).await?;
+        }
+        Ok(api.merge_patch(&json!({"metadata": {"annotations": {UnfinishedCommand::ANNOTATION: null}}})).await?)
     }
 
-    /// Replaces whatever an interrupted run left.
-    async fn store(&self, mut resource: Value) -> Result<Settings, ApiError> {
-        let write = async || match Settings::read(self.cluster).await? {
-            Some(left) => {
-                resource["metadata"]["resourceVersion"] = left.0["metadata"]["resourceVersion"].clone();
-                self.cluster.replace(&Settings::address(), &resource).await
-            }
-            None => self.cluster.create(&Settings::address(), &resource).await,
-        };
-        past_conflicts(write).await.map(Settings)
+    /// Creates the resource, or replaces the one that an interrupted run left.
+    async fn overwrite(&self, mut safeguards: DeploymentSafeguards) -> Result<DeploymentSafeguards, ApiError> {
+        retry_on_conflict(async || {
+            let existing = DeploymentSafeguards::read(self.cluster).await?;
+            safeguards.metadata.resource_version = existing.and_then(|existing| existing.metadata.resource_version);
+            DeploymentSafeguards::api(self.cluster).save(&safeguards).await
+        })
+        .await
     }
 
-    /// Applies `edit` to the stored spec, again from the start if somebody else got in between.
-    pub async fn update(&self, edit: impl Fn(&Settings) -> anyhow::Result<Fields>) -> anyhow::Result<Settings> {
+    /// Stores the spec that `edit` makes of the stored resource. After a conflict, it calls `edit` again.
+    pub async fn update<E: From<InstallError>>(
+        &self,
+        edit: impl Fn(&DeploymentSafeguards) -> Result<Fields, E>,
+    ) -> Result<DeploymentSafeguards, E> {
         self.progress.step("Storing the configuration");
-        let settings = loop {
-            let stored = Settings::require(self.cluster).await?;
-            let fields = edit(&stored)?;
-            let fails_closed = |fields: &Fields| Spec::from_fields(fields).is_ok_and(|spec| spec.fails_closed());
-            if fails_closed(&fields) && !fails_closed(&stored.fields()) && !stored.is_suspended() {
-                let refusal = "failing closed needs a webhook that answers, and this one does not. Nothing was changed";
-                self.await_in_force(&stored, false)
-                    .await
-                    .ok()
-                    .with_context(|| format!("{refusal}.\n`kubectl safeguards show` says why"))?;
-            }
-            if let Some(settings) = stored.write_spec(self.cluster, &fields).await.tolerate(&[ApiError::CONFLICT])? {
-                break settings;
-            }
-        };
-        self.await_in_force(&settings, true).await?;
-        Ok(settings)
+        // The outer result is the API server's, and the inner one says whether the edit was allowed.
+        let outcome = retry_on_conflict(async || {
+            let mut safeguards = DeploymentSafeguards::require(self.cluster).await?;
+            safeguards.spec = match self.checked_edit(&safeguards, &edit).await {
+                Ok(spec) => spec,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
+            DeploymentSafeguards::api(self.cluster).save(&safeguards).await.map(Ok)
+        });
+        let updated = outcome.await.map_err(InstallError::Api)??;
+        self.wait_until_in_force(&updated, IfWebhookIsDead::AcceptWarn).await?;
+        Ok(updated)
+    }
+
+    /// Refuses an edit that starts to fail closed, unless the webhook answers now.
+    async fn checked_edit<E: From<InstallError>>(
+        &self,
+        stored: &DeploymentSafeguards,
+        edit: impl Fn(&DeploymentSafeguards) -> Result<Fields, E>,
+    ) -> Result<Fields, E> {
+        let edited = edit(stored)?;
+        let fails_closed = |spec: &Fields| Spec::from_fields(spec).is_ok_and(|spec| spec.fails_closed());
+        if fails_closed(&edited) && !fails_closed(&stored.spec) && !stored.is_suspended() {
+            self.wait_until_in_force(stored, IfWebhookIsDead::Fail)
+                .await
+                .map_err(|_| InstallError::CannotFailClosed)?;
+        }
+        Ok(edited)
     }
 
     /// Rolls the Pods over to `hosting`, and back to `previous` if the new ones do not start.
-    pub async fn rehost(&self, hosting: &Hosting, previous: Option<&Hosting>) -> anyhow::Result<()> {
+    pub async fn rehost(&self, hosting: &Hosting, previous: Option<&Hosting>) -> Result<(), InstallError> {
         self.apply_manifests(hosting).await?;
-        let Err(error) = self.await_pods().await else { return Ok(()) };
+        let Err(error) = self.wait_for_pods().await else { return Ok(()) };
         let Some(previous) = previous else { return Err(error) };
-        self.apply_manifests(previous).await.with_context(|| format!("{error:#}\nGoing back failed too"))?;
-        anyhow::bail!("{error:#}\nThe webhook is back on its previous image, and the configuration is unchanged")
+        match self.apply_manifests(previous).await {
+            Ok(()) => Err(InstallError::RolledBack(error.into())),
+            Err(cause) => Err(InstallError::RollbackFailed { rollout: error.into(), source: cause.into() }),
+        }
     }
 
-    async fn apply_manifests(&self, hosting: &Hosting) -> anyhow::Result<()> {
+    async fn apply_manifests(&self, hosting: &Hosting) -> Result<(), InstallError> {
         self.progress.step("Applying the manifests");
-        let has_kubewarden = GroupDefinitions::read(self.cluster).await? == GroupDefinitions::Foreign;
-        for manifest in installation(hosting)?.into_iter().filter(|it| !(has_kubewarden && it.is_for_groups())) {
-            let is_container = manifest.is("Namespace") || manifest.is("CustomResourceDefinition");
-            // An earlier `delete` may still be emptying it.
-            let is_staying =
-                |stored: Option<&Value>| stored.is_none_or(|stored| stored["metadata"]["deletionTimestamp"].is_null());
-            let stored = if is_container { self.await_object(&manifest, "go away", is_staying).await? } else { None };
-            // A namespace that the user made, perhaps for a pull secret, stays theirs.
-            if !(manifest.is("Namespace") && stored.is_some_and(|stored| !is_ours(&stored))) {
-                self.cluster.apply(&manifest.address, &manifest.object, false).await?;
+        let mut manifests = installation(hosting);
+        if GroupDefinitions::read(self.cluster).await? == GroupDefinitions::Foreign {
+            manifests.retain(|manifest| !manifest.is_for_groups());
+        }
+        for manifest in &manifests {
+            let is_crd = manifest.is("CustomResourceDefinition");
+            if is_crd || manifest.is("Namespace") {
+                // An earlier `delete` may still be emptying it.
+                let existing =
+                    self.wait_for_object(manifest, "go away", |found| !found.is_some_and(is_terminating)).await?;
+                // A namespace that the user made, perhaps for a pull secret, stays theirs.
+                if !is_crd && existing.is_some_and(|namespace| !has_our_label(&namespace)) {
+                    continue;
+                }
             }
-            if manifest.is("CustomResourceDefinition") {
-                self.await_object(&manifest, "be served", |crd| {
-                    crd.is_some_and(|crd| condition(crd, "Established", "True").is_some())
-                })
-                .await?;
+            self.cluster.apply(&manifest.address, &manifest.object).await?;
+            if is_crd {
+                self.wait_for_object(manifest, "be served", |found| found.is_some_and(is_established)).await?;
             }
         }
         Ok(())
     }
 
-    pub(super) async fn await_object(
+    /// Polls until `is_reached` holds, and returns the object as it is then. `goal` completes "… did not …".
+    pub(crate) async fn wait_for_object(
         &self,
         manifest: &Manifest,
-        goal: &str,
+        goal: &'static str,
         is_reached: impl Fn(Option<&Value>) -> bool,
-    ) -> anyhow::Result<Option<Value>> {
-        let (started, address) = (Instant::now(), &manifest.address);
+    ) -> Result<Option<Value>, InstallError> {
+        let started = Instant::now();
         loop {
-            let stored = self.cluster.get(address).await?;
-            if is_reached(stored.as_ref()) {
-                return Ok(stored);
+            let found = self.cluster.get(&manifest.address).await?;
+            if is_reached(found.as_ref()) {
+                return Ok(found);
             }
-            ensure!(
-                started.elapsed() < self.timeout.unwrap_or(MAX_SETTLING),
-                "{address} did not {goal} in time. See `kubectl describe {} {}`, then run this again",
-                address.resource.plural,
-                address.name
-            );
-            tokio::time::sleep(POLL).await;
+            if started.elapsed() >= self.timeout.unwrap_or(MAX_REQUIRED_WAIT) {
+                return Err(InstallError::ObjectTimedOut { address: manifest.address.clone().into(), goal });
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
+}
+
+fn is_terminating(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+fn is_established(crd: &Value) -> bool {
+    let conditions = items(&crd["status"]["conditions"]);
+    conditions.iter().any(|condition| condition["type"] == "Established" && condition["status"] == "True")
 }

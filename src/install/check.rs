@@ -4,9 +4,9 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Condition {
+pub enum CheckStatus {
     Ok,
-    /// The caller may not look.
+    /// The caller lacks the permission to check it.
     Unknown,
     Warning,
     Fault,
@@ -15,25 +15,31 @@ pub enum Condition {
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     pub name: &'static str,
-    pub status: Condition,
+    pub status: CheckStatus,
     pub detail: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cure: Option<String>,
+    /// What to do about a warning or a fault.
+    #[serde(skip_serializing_if = "Option::is_none", rename = "cure")]
+    pub hint: Option<String>,
 }
 
-pub(super) fn fine(name: &'static str, detail: impl Into<String>) -> Check {
-    Check { name, status: Condition::Ok, detail: detail.into(), cure: None }
-}
+impl Check {
+    pub(crate) fn ok(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { name, status: CheckStatus::Ok, detail: detail.into(), hint: None }
+    }
 
-pub(super) fn ailing(
-    name: &'static str,
-    status: Condition,
-    detail: impl Into<String>,
-    cure: impl Into<String>,
-) -> Check {
-    Check { name, status, detail: detail.into(), cure: Some(cure.into()) }
-}
+    pub(crate) fn unknown(name: &'static str) -> Self {
+        Self { status: CheckStatus::Unknown, ..Self::ok(name, "you lack the permission to check this") }
+    }
 
-pub(super) fn unknown(name: &'static str) -> Check {
-    Check { status: Condition::Unknown, ..fine(name, "you lack the permission to check this") }
+    pub(crate) fn warning(name: &'static str, detail: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { name, status: CheckStatus::Warning, detail: detail.into(), hint: Some(hint.into()) }
+    }
+
+    pub(crate) fn fault(name: &'static str, detail: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { status: CheckStatus::Fault, ..Self::warning(name, detail, hint) }
+    }
+
+    pub(crate) fn is_fault(&self) -> bool {
+        self.status == CheckStatus::Fault
+    }
 }

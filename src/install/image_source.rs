@@ -1,17 +1,19 @@
 //! Where the webhook's image comes from.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, ensure};
 use bumpalo::Bump;
-use cluster::{ApiError, Cluster, ResourceType, Selection, Tolerate, text, types};
+use cluster::{ApiError, Cluster, IgnoreStatus, ListOptions, ObjectApi, types};
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use kube::api::ObjectMeta;
 use model::image::ImageRef;
-use model::kind::Kind;
 use model::yaml;
-use registry::{self, Executable, OciImage};
+use registry::{Executable, OciImage};
 
-use super::{Hosting, Installer};
+use crate::hosting::ARCHITECTURE_LABEL;
+use crate::{Hosting, ImageError, Installer, version_in_tag};
 
 /// Set by a release build. A build from source has none, and never defaults to an image that nobody published.
 const RELEASED_IMAGE: Option<&str> = option_env!("KUBECTL_SAFEGUARDS_IMAGE");
@@ -36,14 +38,11 @@ pub struct ImageOptions {
 }
 
 pub enum ImageSource {
+    /// An image that the nodes can already pull.
     Ready(String),
-    /// The nodes may know a local registry by another name than this machine does.
-    Registry {
-        push_to: String,
-        pull_from: String,
-        allows_http: bool,
-    },
-    /// A local cluster's own program, and its arguments before the archive's path.
+    /// A registry to push to. The nodes may know a local registry by another name than this machine does.
+    Registry { push_to: String, pull_from: String, allows_http: bool },
+    /// The command that loads an archive into a local cluster's nodes. The archive's path is added to it.
     Loader(Vec<String>),
 }
 
@@ -63,33 +62,39 @@ impl ImageOptions {
         ImageSource::Registry { push_to: prefix.into(), pull_from: prefix.into(), allows_http: self.insecure_registry }
     }
 
-    /// `None` where the user has to name a registry.
-    pub async fn choose(&self, cluster: &Cluster) -> anyhow::Result<Option<ImageSource>> {
+    /// Returns `None` if the user has to name a registry.
+    pub async fn choose(&self, cluster: &Cluster) -> Result<Option<ImageSource>, ApiError> {
         if let Some(prefix) = &self.registry {
             return Ok(Some(self.in_registry(prefix)));
         }
-        let released = RELEASED_IMAGE.filter(|image| !image.is_empty() && self.binary.is_none());
-        match self.image.as_deref().or(released) {
-            Some(image) => Ok(Some(ImageSource::Ready(image.into()))),
-            None => Ok(local_registry(cluster).await?.or_else(|| loader(&cluster.context))),
+        if let Some(image) = &self.image {
+            return Ok(Some(ImageSource::Ready(image.clone())));
         }
+        if let Some(image) = RELEASED_IMAGE
+            && !image.is_empty()
+            && self.binary.is_none()
+        {
+            return Ok(Some(ImageSource::Ready(image.into())));
+        }
+        Ok(local_registry(cluster).await?.or_else(|| loader(&cluster.context)))
     }
 }
 
 /// The registry that a local cluster advertises, as KEP-1755 describes.
-async fn local_registry(cluster: &Cluster) -> anyhow::Result<Option<ImageSource>> {
-    let advert = cluster.get(&types::CONFIG_MAP.at("kube-public", "local-registry-hosting")).await;
-    let (advert, arena) = (advert.tolerate(&[ApiError::FORBIDDEN])?.flatten().unwrap_or_default(), Bump::new());
-    let hosting = yaml::parse(&arena, text(&advert["data"]["localRegistryHosting.v1"]), 0)
-        .map(|tree| tree.root)
-        .unwrap_or_default();
-    Ok(hosting.get("host").as_str().map(|host| ImageSource::Registry {
+async fn local_registry(cluster: &Cluster) -> Result<Option<ImageSource>, ApiError> {
+    let found = ObjectApi::<ConfigMap>::namespaced(cluster, "kube-public", "local-registry-hosting").get().await;
+    let config_map = found.ignore_status(&[ApiError::FORBIDDEN])?.flatten().unwrap_or_default();
+    let Some(text) = config_map.data.unwrap_or_default().remove("localRegistryHosting.v1") else { return Ok(None) };
+    let arena = Bump::new();
+    let Ok(tree) = yaml::parse(&arena, &text, 0) else { return Ok(None) };
+    Ok(tree.root.get("host").as_str().map(|host| ImageSource::Registry {
         push_to: host.into(),
-        pull_from: hosting.get("hostFromContainerRuntime").as_str().unwrap_or(host).into(),
+        pull_from: tree.root.get("hostFromContainerRuntime").as_str().unwrap_or(host).into(),
         allows_http: true,
     }))
 }
 
+/// Recognises kind, k3d and minikube by the names that they give their contexts.
 fn loader(context: &str) -> Option<ImageSource> {
     let words: &[&str] = match context.split_once('-') {
         Some(("kind", name)) => &["kind", "load", "image-archive", "--name", name],
@@ -107,59 +112,66 @@ impl Installer<'_> {
         source: &ImageSource,
         options: &ImageOptions,
         hosting: &mut Hosting,
-    ) -> anyhow::Result<()> {
-        hosting.version = model::VERSION.into();
-        if let ImageSource::Ready(image) = source {
-            (hosting.image, hosting.architecture) = (image.clone(), None);
-            hosting.version = super::version_in_tag(image).into();
-            return Ok(());
-        }
-        self.progress.step("Building the image");
-        let executable = Executable::read(options.binary.as_deref())?;
-        self.check_nodes_fit(executable.architecture).await?;
-        let image = OciImage::build(&executable)?;
-        hosting.architecture = Some(executable.architecture.into());
-        if let ImageSource::Registry { push_to, pull_from, allows_http } = source {
-            self.progress.step(&format!("Pushing the image to {push_to}"));
-            registry::push(&image, &format!("{push_to}/{REPOSITORY}"), *allows_http).await?;
-            hosting.image = format!("{pull_from}/{REPOSITORY}@{}", image.manifest.digest);
-        } else if let ImageSource::Loader(command) = source {
-            self.progress.step(&format!("Loading the image with {}", command[0]));
-            load(&image, command)?;
-            hosting.image = image.local_name();
+    ) -> Result<(), ImageError> {
+        match source {
+            ImageSource::Ready(image) => {
+                hosting.image = image.clone();
+                hosting.version = version_in_tag(image).into();
+                hosting.architecture = None;
+            }
+            ImageSource::Registry { push_to, pull_from, allows_http } => {
+                let image = self.build_image(options, hosting).await?;
+                self.progress.step(&format!("Pushing the image to {push_to}"));
+                let pushed = registry::push(&image, &format!("{push_to}/{REPOSITORY}"), *allows_http).await;
+                pushed.map_err(|error| ImageError::Registry(error.into()))?;
+                hosting.image = format!("{pull_from}/{REPOSITORY}@{}", image.manifest.digest);
+            }
+            ImageSource::Loader(command) => {
+                let image = self.build_image(options, hosting).await?;
+                self.progress.step(&format!("Loading the image with {}", command[0]));
+                load(&image, command)?;
+                hosting.image = image.local_name();
+            }
         }
         Ok(())
     }
 
-    async fn check_nodes_fit(&self, architecture: &str) -> anyhow::Result<()> {
-        let nodes = self.cluster.list(&ResourceType::of(Kind::Node).at("", ""), Selection::default()).await;
-        let platform = |node: &serde_json::Value| {
-            let labels = &node["metadata"]["labels"];
-            format!("{}/{}", text(&labels["kubernetes.io/os"]), text(&labels["kubernetes.io/arch"]))
+    async fn build_image(&self, options: &ImageOptions, hosting: &mut Hosting) -> Result<OciImage, ImageError> {
+        self.progress.step("Building the image");
+        let executable =
+            Executable::read(options.binary.as_deref()).map_err(|error| ImageError::Registry(error.into()))?;
+        self.check_nodes_can_run(executable.architecture).await?;
+        hosting.version = model::VERSION.into();
+        hosting.architecture = Some(executable.architecture.into());
+        Ok(OciImage::build(&executable)?)
+    }
+
+    async fn check_nodes_can_run(&self, architecture: &str) -> Result<(), ImageError> {
+        let platform = |node: ObjectMeta| {
+            let labels = node.labels.unwrap_or_default();
+            let label = |key: &str| labels.get(key).map_or("", String::as_str);
+            format!("{}/{}", label("kubernetes.io/os"), label(ARCHITECTURE_LABEL))
         };
-        let platforms: std::collections::BTreeSet<String> =
-            nodes.tolerate(&[ApiError::FORBIDDEN])?.iter().flatten().map(platform).collect();
+        let listed =
+            self.cluster.list_metadata_as(&types::of::<Node>().at("", ""), ListOptions::default(), platform).await;
+        let platforms = BTreeSet::from_iter(listed.ignore_status(&[ApiError::FORBIDDEN])?.unwrap_or_default());
         // A cluster with no nodes yet may get them once there is a Pod to run.
-        ensure!(
-            platforms.is_empty() || platforms.contains(&format!("linux/{architecture}")),
-            "the binary is for linux/{architecture}, and the nodes are {}. Pass a build for them with --binary, or an \
-             image with --image",
-            Vec::from_iter(platforms).join(", ")
-        );
-        Ok(())
+        if platforms.is_empty() || platforms.contains(&format!("linux/{architecture}")) {
+            return Ok(());
+        }
+        Err(ImageError::WrongArchitecture { architecture: architecture.into(), platforms: Vec::from_iter(platforms) })
     }
 }
 
-fn load(image: &OciImage, command: &[String]) -> anyhow::Result<()> {
+fn load(image: &OciImage, command: &[String]) -> Result<(), ImageError> {
     let archive = tempfile::Builder::new().suffix(".tar").tempfile()?;
     image.write_archive(archive.as_file())?;
-    let (program, otherwise) = (&command[0], "Or push the image to a registry with --registry");
-    let run = Command::new(program).args(&command[1..]).arg(archive.path()).stdin(Stdio::null()).output();
-    let output = run.with_context(|| format!("cannot run {program} to load the image. Add it to PATH. {otherwise}"))?;
-    ensure!(
-        output.status.success(),
-        "{program} could not load the image: {}\n{otherwise}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    Ok(())
+    let program = command[0].clone();
+    match Command::new(&program).args(&command[1..]).arg(archive.path()).stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => Ok(()),
+        Ok(output) => {
+            Err(ImageError::LoaderFailed { program, stderr: String::from_utf8_lossy(&output.stderr).trim().into() })
+        }
+        Err(source) => Err(ImageError::LoaderMissing { program, source }),
+    }
 }

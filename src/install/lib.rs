@@ -1,11 +1,12 @@
-//! Putting the webhook into a cluster, changing it, checking on it and taking it out.
+//! Puts the webhook into a cluster, changes it, checks on it and takes it out.
 
 mod apply;
 pub mod check;
+mod error;
 pub mod group_health;
 pub mod health;
+mod hosting;
 mod image_source;
-mod in_force;
 mod installation;
 mod platform;
 pub mod preflight;
@@ -13,27 +14,30 @@ mod remove;
 mod rollout;
 mod rollout_failures;
 mod version;
+mod wait_in_force;
 
 use std::time::Duration;
 
 use cluster::Cluster;
+pub use error::{ImageError, InstallError};
+pub use hosting::Hosting;
 pub use image_source::{ImageOptions, ImageSource};
-pub use installation::{Hosting, Manifest, installation};
+pub use installation::{Manifest, installation};
 pub use platform::platform_namespaces;
 pub use remove::{groups, leftovers};
 pub use version::{is_newer, version_in_tag};
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// How long operations report, since only the CLI prints.
-pub trait Progress {
+/// Receives news of a long operation, since only the CLI prints.
+pub trait ProgressReporter {
     fn step(&self, doing: &str);
     fn warn(&self, message: &str);
 }
 
 pub struct Installer<'i> {
     pub cluster: &'i Cluster,
-    pub progress: &'i dyn Progress,
-    /// For each wait. `None` starts the work and does not wait for it.
+    pub progress: &'i dyn ProgressReporter,
+    /// The limit on each wait. With `None`, an operation starts the work and does not wait for it.
     pub timeout: Option<Duration>,
 }

@@ -28,7 +28,8 @@ const NAMES: [&str; 24] = [
 ];
 const PREFIXES: [&str; 4] = ["tigera-", "gke-", "gmp-", "openshift-"];
 
-/// Only those that exist: whoever could make a namespace with an excluded name would escape every rule.
+/// Picks the platform's namespaces from those that exist. If a name that does not exist were excluded, whoever
+/// created that namespace would escape every rule.
 pub fn platform_namespaces(existing: &[String]) -> Vec<String> {
     let is_platform =
         |name: &&String| NAMES.contains(&name.as_str()) || PREFIXES.iter().any(|prefix| name.starts_with(prefix));

@@ -1,132 +1,149 @@
-//! Removes an installation. The server heals its registrations, so the order matters.
+//! Removes an installation. A running replica would put its registrations back, so the order matters.
 
 use std::time::{Duration, Instant};
 
 use admission::config::NAMESPACE;
 use cluster::{
-    ApiError, Cluster, GroupDefinitions, GroupStatus, MANAGED_BY, OPERATION, Operation, PolicyReports, Reason,
-    ResourceType, Selection, Settings, StoredGroup, TLS_SECRET, Tolerate, audit_lease, is_ours, registration, text,
-    types,
+    Address, ApiError, Cluster, DeploymentSafeguards, GroupDefinitions, GroupStatus, IgnoreStatus, ListOptions,
+    MANAGED_BY_LABEL, ObjectApi, PolicyReports, Reason, ResourceType, StoredGroup, UnfinishedCommand, audit_lease,
+    is_ours, registration, tls_secret, types,
 };
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, PersistentVolumeClaim};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::{DeleteParams, ListParams, ObjectMeta};
 use model::kind::{BUILT_IN, Kind};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::preflight::pods;
-use super::rollout::POD_LABELS;
-use super::{Hosting, Installer, Manifest, POLL, installation};
+use crate::hosting::{POD_SELECTOR, deployment, pods};
+use crate::installation::{NAME_LABEL, has_our_label};
+use crate::{Hosting, InstallError, Installer, Manifest, POLL_INTERVAL, installation};
 
-/// After this, a Pod is on a node that cannot confirm its end. Its role goes next, so it can do no more.
+/// A Pod that takes longer is on a node that cannot confirm its end. It loses its role next, so it can do no harm.
 const MAX_POD_EXIT: Duration = Duration::from_secs(20);
 
-/// What exists of an installation, whole or not, in the order that it was made. Groups are the users' own, so their
-/// CRDs count only while there are none, or with `purges`.
-pub async fn leftovers(cluster: &Cluster, purges: bool) -> anyhow::Result<Vec<Manifest>> {
-    let mut addresses: Vec<_> =
-        installation(&Hosting::default())?.into_iter().map(|manifest| manifest.address).collect();
-    addresses.extend([types::SECRET.at(NAMESPACE, TLS_SECRET), audit_lease()]);
+/// The objects of an installation that exist, in the order in which they were made.
+///
+/// Deleting the groups' CRDs would delete the users' groups. So the CRDs count only with `purges`, or if there are no
+/// groups.
+pub async fn leftovers(cluster: &Cluster, purges: bool) -> Result<Vec<Manifest>, ApiError> {
+    let mut addresses: Vec<Address> =
+        installation(&Hosting::default()).into_iter().map(|manifest| manifest.address).collect();
+    addresses.extend([tls_secret(cluster).address, audit_lease(cluster).address]);
     addresses.extend(registration::addresses());
     let objects = futures::future::try_join_all(addresses.iter().map(|address| cluster.get(address))).await?;
-    let found =
-        addresses.into_iter().zip(objects).filter_map(|(address, object)| Some(Manifest { address, object: object? }));
-    let keeps_groups = !purges && !groups(cluster).await?.is_empty();
-    let is_kept =
-        |manifest: &Manifest| keeps_groups && manifest.is_for_groups() && manifest.is("CustomResourceDefinition");
-    Ok(found.filter(|manifest| is_ours(&manifest.object) && !is_kept(manifest)).collect())
+    let mut found = Vec::new();
+    for (address, object) in addresses.into_iter().zip(objects) {
+        if let Some(object) = object.filter(has_our_label) {
+            found.push(Manifest { address, object });
+        }
+    }
+    if !purges && !groups(cluster).await?.is_empty() {
+        found.retain(|manifest| !(manifest.is_for_groups() && manifest.is("CustomResourceDefinition")));
+    }
+    Ok(found)
 }
 
-/// The groups that are stored under our CRDs.
+/// The policy groups, unless they belong to an installation of Kubewarden.
 pub async fn groups(cluster: &Cluster) -> Result<Vec<StoredGroup>, ApiError> {
     match GroupDefinitions::read(cluster).await? {
         GroupDefinitions::Foreign => Ok(Vec::new()),
-        _ => StoredGroup::list(cluster).await,
+        GroupDefinitions::Ours | GroupDefinitions::Absent => StoredGroup::list(cluster).await,
     }
 }
 
 impl Installer<'_> {
-    pub async fn remove(&self, purges: bool) -> anyhow::Result<()> {
+    /// With `purges`, the policy groups are deleted too.
+    pub async fn remove(&self, purges: bool) -> Result<(), InstallError> {
         self.progress.step("Removing the registrations");
-        let suspend =
-            json!({"metadata": {"annotations": {OPERATION: Operation::Deleting}}, "spec": {"suspended": true}});
-        self.cluster.patch(&Settings::address(), &suspend).await.tolerate(&[ApiError::NOT_FOUND])?;
+        let annotations = json!({UnfinishedCommand::ANNOTATION: UnfinishedCommand::Delete.annotation_value()});
+        let suspend = json!({"metadata": {"annotations": annotations}, "spec": {"suspended": true}});
+        DeploymentSafeguards::api(self.cluster).merge_patch(&suspend).await.ignore_status(&[ApiError::NOT_FOUND])?;
         self.unregister().await?;
         self.progress.step("Stopping the webhook's Pods");
         self.stop_pods().await?;
+        // A replica that had not yet seen the suspension may have registered again.
         self.unregister().await?;
 
         self.progress.step("Removing the rest");
-        PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
-        self.cluster.delete(&Settings::address(), &[]).await?;
-        let status = GroupStatus::unregistered(Reason::NotInstalled, "The safeguards were deleted");
-        for group in groups(self.cluster).await?.iter().filter(|_| !purges) {
-            group.report(self.cluster, &status).await.tolerate(&[ApiError::FORBIDDEN])?;
+        PolicyReports::discover(self.cluster).await?.remove_ours().await?;
+        self.cluster.delete(&DeploymentSafeguards::address()).await?;
+        if !purges {
+            let status = GroupStatus::unregistered(Reason::NotInstalled, "The safeguards were deleted");
+            for group in groups(self.cluster).await? {
+                group.write_status(self.cluster, &status).await.ignore_status(&[ApiError::FORBIDDEN])?;
+            }
         }
         let mut rest = leftovers(self.cluster, purges).await?;
-        if let Some(foreign) =
-            self.foreign_object().await?.filter(|_| rest.iter().any(|manifest| manifest.is("Namespace")))
+        if rest.iter().any(|manifest| manifest.is("Namespace"))
+            && let Some(foreign) = self.find_foreign_object().await?
         {
             self.progress.warn(&format!("keeping the namespace {NAMESPACE}, because {foreign} in it is not ours"));
-            let disown = json!({"metadata": {"labels": {MANAGED_BY.0: null, "app.kubernetes.io/name": null}}});
-            self.cluster.patch(&ResourceType::of(Kind::Namespace).at("", NAMESPACE), &disown).await?;
+            let disown = json!({"metadata": {"labels": {MANAGED_BY_LABEL: null, NAME_LABEL: null}}});
+            ObjectApi::<Namespace>::cluster_scoped(self.cluster, NAMESPACE).merge_patch(&disown).await?;
             rest.retain(|manifest| !manifest.is("Namespace"));
         }
         for manifest in rest.iter().rev() {
-            self.cluster.delete(&manifest.address, &[]).await?;
+            self.cluster.delete(&manifest.address).await?;
         }
-        for manifest in rest.iter().filter(|_| self.timeout.is_some()) {
-            self.await_object(manifest, "go away", |stored| stored.is_none()).await?;
+        if self.timeout.is_some() {
+            for manifest in &rest {
+                self.wait_for_object(manifest, "go away", |found| found.is_none()).await?;
+            }
         }
         Ok(())
     }
 
     async fn unregister(&self) -> Result<(), ApiError> {
         for address in registration::addresses() {
-            self.cluster.delete(&address, &[]).await?;
+            self.cluster.delete(&address).await?;
         }
         Ok(())
     }
 
-    /// Deletes each level itself, since a garbage collector that is stuck or behind would leave the Pods running.
+    /// Deletes the ReplicaSets and the Pods itself, because the garbage collector may be stuck or far behind.
     async fn stop_pods(&self) -> Result<(), ApiError> {
-        let (started, selector) = (Instant::now(), ("labelSelector", POD_LABELS));
-        self.cluster.delete(&Hosting::deployment(), &[]).await?;
+        let started = Instant::now();
+        let ours = ListParams::default().labels(POD_SELECTOR);
+        let replica_sets = types::of::<ReplicaSet>().at(NAMESPACE, "");
+        self.cluster.delete(&deployment(self.cluster).address).await?;
         loop {
-            let has_waited_enough = started.elapsed() > MAX_POD_EXIT;
-            self.cluster.delete(&ResourceType::of(Kind::ReplicaSet).at(NAMESPACE, ""), &[selector]).await?;
-            self.cluster
-                .delete(&pods(), &[selector, ("gracePeriodSeconds", if has_waited_enough { "0" } else { "1" })])
-                .await?;
-            if has_waited_enough || self.cluster.list(&pods(), Selection::by_labels(POD_LABELS)).await?.is_empty() {
+            let must_force = started.elapsed() > MAX_POD_EXIT;
+            let grace_period = DeleteParams::default().grace_period(if must_force { 0 } else { 1 });
+            self.cluster.delete_collection(&replica_sets, &DeleteParams::default(), &ours).await?;
+            self.cluster.delete_collection(&pods(), &grace_period, &ours).await?;
+            if must_force || self.cluster.list(&pods(), ListOptions::by_labels(POD_SELECTOR)).await?.is_empty() {
                 return Ok(());
             }
-            tokio::time::sleep(POLL * 2).await;
+            tokio::time::sleep(POLL_INTERVAL * 2).await;
         }
     }
 
-    /// Something that a user keeps in our namespace, and would lose with it.
-    async fn foreign_object(&self) -> Result<Option<String>, ApiError> {
+    /// Finds something that a user keeps in our namespace, and would lose with it.
+    async fn find_foreign_object(&self) -> Result<Option<Address>, ApiError> {
         let judged = BUILT_IN.iter().filter(|known| !known.kind.is_cluster_scoped() && known.kind != Kind::LimitRange);
         let others = [
             types::SECRET,
-            types::CONFIG_MAP,
-            types::named("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
-            types::named("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
+            types::of::<ConfigMap>(),
+            types::of::<PersistentVolumeClaim>(),
+            types::of::<NetworkPolicy>(),
         ];
         for resource in others.into_iter().chain(judged.map(ResourceType::from)) {
-            let objects = self.cluster.list(&resource.at(NAMESPACE, ""), Selection::default()).await?;
-            if let Some(object) = objects.iter().find(|object| !is_ours(object) && !is_generated(object)) {
-                return Ok(Some(resource.at("", text(&object["metadata"]["name"])).to_string()));
+            let collection = resource.at(NAMESPACE, "");
+            let objects = self.cluster.list_metadata_as(&collection, ListOptions::default(), |object| object).await?;
+            if let Some(foreign) = objects.into_iter().find(|object| !is_ours(object) && !is_generated(object)) {
+                return Ok(Some(resource.at("", &foreign.name.unwrap_or_default())));
             }
         }
         Ok(None)
     }
 }
 
-/// What the platform puts in every namespace, and what goes with an owner anyway.
-fn is_generated(object: &Value) -> bool {
-    let metadata = &object["metadata"];
-    let account_keys =
+/// Whether the platform puts this object in every namespace, or it would be deleted with its owner anyway.
+fn is_generated(metadata: &ObjectMeta) -> bool {
+    let service_account_keys =
         ["kubernetes.io/service-account.name", "openshift.io/internal-registry-auth-token.service-account"];
-    matches!(text(&metadata["name"]), "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert")
-        || account_keys.iter().any(|key| metadata["annotations"][key].is_string())
-        || metadata["ownerReferences"].is_array()
+    matches!(metadata.name.as_deref(), Some("kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert"))
+        || metadata.annotations.iter().flatten().any(|(key, _)| service_account_keys.contains(&key.as_str()))
+        || metadata.owner_references.is_some()
 }

@@ -3,13 +3,12 @@
 use model::image::ImageRef;
 use semver::Version;
 
-/// The version that an image's tag names. One that names none is taken to match this plugin.
+/// The version in an image's tag. An image whose tag has none is assumed to match this plugin.
 pub fn version_in_tag(image: &str) -> &str {
     let tag = ImageRef::split(image).tag.unwrap_or_default().trim_start_matches('v');
-    // A tag of ours goes on with `-` and part of a digest.
-    Some(tag.split('-').next().unwrap_or(tag))
-        .filter(|version| Version::parse(version).is_ok())
-        .unwrap_or(model::VERSION)
+    // The tag of an image that this plugin builds ends in `-` and part of a digest.
+    let version = tag.split('-').next().unwrap_or(tag);
+    if Version::parse(version).is_ok() { version } else { model::VERSION }
 }
 
 pub fn is_newer(version: &str, than: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cluster::{Cluster, Selection};
+use cluster::{Cluster, ListOptions};
 use kubewarden::{Listing, Query};
 use serde_json::Value;
 
@@ -10,13 +10,13 @@ use serde_json::Value;
 const MAX_MEBIBYTES: usize = 8;
 
 pub async fn list(cluster: Cluster, query: Query) -> Result<Arc<Listing>, String> {
-    let served = cluster.served_kind(&query.api_version, &query.kind).await.map_err(|error| error.to_string())?;
+    let served = cluster.discover_kind(&query.api_version, &query.kind).await.map_err(|error| error.to_string())?;
     let served = served.ok_or_else(|| format!("the cluster serves no {} {}", query.api_version, query.kind))?;
     let by_name = (!query.name.is_empty()).then(|| format!("metadata.name={}", query.name));
-    let selection = Selection {
+    let selection = ListOptions {
         fields: by_name.as_ref().unwrap_or(&query.fields),
         max_mebibytes: Some(MAX_MEBIBYTES),
-        ..Selection::by_labels(&query.labels)
+        ..ListOptions::by_labels(&query.labels)
     };
     let as_modules_read = |mut object: Value| {
         (object["apiVersion"], object["kind"]) = (query.api_version.as_str().into(), query.kind.as_str().into());

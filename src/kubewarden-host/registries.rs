@@ -7,7 +7,7 @@ use std::time::Duration;
 use admission::config::{self, Configuration, ImagePatterns, Registry};
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cluster::{ApiError, Cluster, Tolerate, text, types};
+use cluster::{ApiError, Cluster, IgnoreStatus, text, types};
 use kubewarden::Caller;
 use model::image::{ImageRef, canonical_registry};
 use parking_lot::Mutex;
@@ -88,7 +88,7 @@ impl Registries {
     async fn pull_secret(&self, name: &str) -> anyhow::Result<Option<Vec<u8>>> {
         let Some(cluster) = self.cluster.as_ref().filter(|_| !name.is_empty()) else { return Ok(None) };
         let address = types::SECRET.at(config::NAMESPACE, name);
-        let Some(secret) = cluster.get(&address).await.tolerate(&[ApiError::FORBIDDEN])? else { return Ok(None) };
+        let Some(secret) = cluster.get(&address).await.ignore_status(&[ApiError::FORBIDDEN])? else { return Ok(None) };
         let secret = secret.with_context(|| format!("there is no {address}"))?;
         Ok(Some(BASE64_STANDARD.decode(text(&secret["data"][".dockerconfigjson"]))?))
     }

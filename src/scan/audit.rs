@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use admission::config::Configuration;
-use cluster::{ApiError, Cluster, ResourceType, Tolerate};
+use cluster::{ApiError, Cluster, IgnoreStatus, ResourceType};
 use kubewarden_host::Modules;
 use model::kind::{Kind, classify, group_of};
 use report::{ObjectResult, Report};
@@ -28,7 +28,7 @@ impl ClusterAudit<'_> {
         if !selector.namespace.is_empty() {
             // A mistyped name would otherwise pass as a namespace with nothing wrong in it.
             let address = ResourceType::of(Kind::Namespace).at("", selector.namespace);
-            if let Some(None) = cluster.get(&address).await.tolerate(&[ApiError::FORBIDDEN])? {
+            if let Some(None) = cluster.get(&address).await.ignore_status(&[ApiError::FORBIDDEN])? {
                 return Err(ScanError::NotFound(address.to_string()));
             }
         }

@@ -3,7 +3,7 @@
 use admission::cluster_state::ClusterState;
 use admission::config::Fields;
 use bumpalo::Bump;
-use cluster::{ApiError, Cluster, ResourceType, Selection, Settings, text};
+use cluster::{ApiError, Cluster, DeploymentSafeguards, ListOptions, ResourceType, text};
 use model::json::JsonReader;
 use model::kind::Kind;
 use model::object::Object;
@@ -13,12 +13,13 @@ use source::Diagnostic;
 
 pub async fn namespace_names(cluster: &Cluster) -> Result<Vec<String>, ApiError> {
     let name = |namespace: Value| text(&namespace["metadata"]["name"]).into();
-    cluster.list_as(&ResourceType::of(Kind::Namespace).at("", ""), Selection::default(), name).await
+    cluster.list_as(&ResourceType::of(Kind::Namespace).at("", ""), ListOptions::default(), name).await
 }
 
 /// The installed configuration, as a base for flags. What a user should know about it goes into `notes`.
 pub async fn installed_fields(cluster: &Cluster, notes: &mut Vec<&'static str>) -> Result<Option<Fields>, ApiError> {
-    let Some(mut fields) = Settings::read(cluster).await?.and_then(|settings| settings.fields_in_force()) else {
+    let Some(mut fields) = DeploymentSafeguards::read(cluster).await?.and_then(|settings| settings.fields_in_force())
+    else {
         notes.push("safeguards are not installed, so this uses the flags and the defaults");
         return Ok(None);
     };
@@ -41,7 +42,7 @@ pub async fn read_cluster_state(
     let mut cluster_state = ClusterState::default();
     cluster_state.server_minor = cluster.server_minor().await?;
     cluster_state.is_built_in_admission_off =
-        Settings::read(cluster).await?.is_some_and(|settings| !settings.is_built_in_admission_on());
+        DeploymentSafeguards::read(cluster).await?.is_some_and(|settings| !settings.is_built_in_admission_on());
     for (namespace, kind) in
         namespaces.into_iter().flat_map(|namespace| ClusterState::KINDS.map(|kind| (namespace, kind)))
     {
@@ -61,7 +62,7 @@ pub async fn read_cluster_state(
                 .map(|found| found.iter().for_each(|it| learn(&it.to_string())))
         } else {
             let learn_page = |items: &[&RawValue], _| items.iter().for_each(|item| learn(item.get()));
-            cluster.for_each_page(&resource.at(namespace, ""), Selection::default(), learn_page).await
+            cluster.for_each_page(&resource.at(namespace, ""), ListOptions::default(), learn_page).await
         };
         match read {
             Err(error) if error.is(ApiError::FORBIDDEN) => gaps.push(Diagnostic::general(error.to_string())),

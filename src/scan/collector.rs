@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use admission::finding::Finding;
 use admission::{Chain, Context, Origin, Request, Snapshot, UserInfo};
 use bumpalo::Bump;
-use cluster::{Address, ApiError, ResourceType, Served, Tolerate};
+use cluster::{Address, ApiError, DiscoveredType, IgnoreStatus, ResourceType};
 use model::edit::{self, Edit};
 use model::json::JsonReader;
 use model::kind::{Kind, classify, group_of};
@@ -45,7 +45,7 @@ pub struct Judge<'c> {
     pub environment: &'c Snapshot,
     pub user: UserInfo<'c>,
     /// The types that are being listed, parents first.
-    pub types: &'c [Served],
+    pub types: &'c [DiscoveredType],
 }
 
 pub struct Collector<'c> {
@@ -77,13 +77,13 @@ impl<'c> Collector<'c> {
 
     /// Fetches the missing owners, and theirs, and then adds each generation after its parents.
     pub async fn finish(mut self) -> Result<Report<'static>, ApiError> {
-        let mut asked: HashSet<String> = HashSet::new();
+        let mut asked: HashSet<Address> = HashSet::new();
         let mut next = 0;
         while let Some(owner) = self.waiting.get(next).map(|child| child.owner.clone()) {
             next += 1;
-            if asked.insert(owner.url())
+            if asked.insert(owner.clone())
                 && let Some(found) =
-                    self.judge.scan.cluster.get(&owner).await.tolerate(&[ApiError::FORBIDDEN])?.flatten()
+                    self.judge.scan.cluster.get(&owner).await.ignore_status(&[ApiError::FORBIDDEN])?.flatten()
             {
                 self.add(&owner.resource, &found.to_string(), IfOwnerMissing::Wait);
             }

@@ -3,7 +3,7 @@
 use admission::config::Configuration;
 use admission::{Chain, Context, Snapshot, UserInfo};
 use bumpalo::Bump;
-use cluster::{Address, ApiError, Cluster, Selection, Tolerate};
+use cluster::{Address, ApiError, Cluster, IgnoreStatus, ListOptions};
 use model::kind::classify;
 use model::object::Object;
 use report::{Gap, ObjectResult, Report};
@@ -76,7 +76,9 @@ impl LiveScan<'_> {
                 Ok(0) if !address.name.is_empty() => return Err(ScanError::NotFound(address.to_string())),
                 Ok(_) => {}
                 Err(error) => {
-                    errors.push(Diagnostic::general(self.cluster.confine(error, &format!("list {address}")).await?));
+                    errors.push(Diagnostic::general(
+                        self.cluster.describe_partial_failure(error, &format!("list {address}")).await?,
+                    ));
                     // Findings in a Pod stand under a workload of any kind.
                     let kind = if is_made_by_workloads { String::new() } else { resource.kind.to_string() };
                     gaps.push(Gap { kind, ..Gap::default() });
@@ -116,11 +118,11 @@ impl LiveScan<'_> {
             on_page(items.len(), (read + remaining).saturating_sub(known));
             known = known.max(read + remaining);
         };
-        let selection = Selection { labels, fields: &fields, ..Selection::default() };
+        let selection = ListOptions { labels, fields: &fields, ..ListOptions::default() };
         self.cluster
             .for_each_page(&address.collection(), selection, add_page)
             .await
-            .tolerate(&[ApiError::NOT_FOUND])?;
+            .ignore_status(&[ApiError::NOT_FOUND])?;
         Ok(read)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use admission::config::{Configuration, Spec};
 use admission::finding::Action;
 use admission::{Admission, Chain, Context, Origin, Request, Verdict};
-use cluster::{ApiError, Cluster, Selection, Tolerate, text, types};
+use cluster::{ApiError, Cluster, IgnoreStatus, ListOptions, text, types};
 use kubewarden_host::Modules;
 use model::kind::Kind;
 use model::view::ViewResult;
@@ -215,9 +215,9 @@ fn refusing_rules(admission: Admission) -> BTreeSet<ReportedRule> {
 
 /// Each as `Deployment shop/web`.
 async fn autoscaled_workloads(cluster: &Cluster) -> Result<HashSet<String>, ApiError> {
-    let autoscalers = cluster.list(&types::AUTOSCALER.at("", ""), Selection::default()).await;
+    let autoscalers = cluster.list(&types::AUTOSCALER.at("", ""), ListOptions::default()).await;
     let mut workloads = HashSet::new();
-    for autoscaler in autoscalers.tolerate(&[ApiError::FORBIDDEN])?.unwrap_or_default() {
+    for autoscaler in autoscalers.ignore_status(&[ApiError::FORBIDDEN])?.unwrap_or_default() {
         let target = &autoscaler["spec"]["scaleTargetRef"];
         let namespace = text(&autoscaler["metadata"]["namespace"]);
         workloads.insert(format!("{} {namespace}/{}", text(&target["kind"]), text(&target["name"])));

@@ -2,7 +2,7 @@
 
 use admission::config::Configuration;
 use admission::rule::kinds_judged_by;
-use cluster::{Address, ApiError, Cluster, ResourceType, Served};
+use cluster::{Address, ApiError, Cluster, DiscoveredType, ResourceType};
 use model::kind::{BUILT_IN, BuiltIn};
 use source::Diagnostic;
 
@@ -24,26 +24,29 @@ pub async fn judged_types(
     config: &Configuration,
     groups: Option<&Groups>,
     errors: &mut Vec<Diagnostic>,
-) -> Result<Vec<Served>, ApiError> {
+) -> Result<Vec<DiscoveredType>, ApiError> {
     let mut types = Vec::new();
     for custom in &config.custom_kinds {
         let mut versions = served_in(cluster, &custom.group, &mut |error| errors.push(error)).await?;
         versions.retain(|served| served.resource.kind == custom.kind);
-        let is_meant = |Served { resource, .. }: &&Served| {
+        let is_meant = |DiscoveredType { resource, .. }: &&DiscoveredType| {
             resource.plural == custom.resource
                 && custom.version.as_ref().is_none_or(|it| resource.api_version == format!("{}/{it}", custom.group))
         };
         match (versions.iter().find(is_meant), versions.first()) {
             (Some(served), _) => types.push(served.clone()),
-            (None, Some(Served { resource, .. })) => errors.push(Diagnostic::general(format!(
+            (None, Some(DiscoveredType { resource, .. })) => errors.push(Diagnostic::general(format!(
                 "the cluster serves {} as {} in {}, and not as workloadKinds has it",
                 resource.kind, resource.plural, resource.api_version
             ))),
             (None, None) => {}
         }
     }
-    let built_in =
-        |known: &BuiltIn| Served { resource: known.into(), is_namespaced: known.is_namespaced, can_be_listed: true };
+    let built_in = |known: &BuiltIn| DiscoveredType {
+        resource: known.into(),
+        is_namespaced: known.is_namespaced,
+        can_be_listed: true,
+    };
     types.extend(kinds_judged_by(safeguards::all_rules().iter().copied()).into_iter().map(built_in));
     for served in groups.into_iter().flat_map(Groups::types).filter(|served| served.can_be_listed) {
         if !types.iter().any(|known| known.resource.is(&served.resource.api_version, &served.resource.kind)) {
@@ -58,19 +61,19 @@ pub async fn served_in(
     cluster: &Cluster,
     group: &str,
     on_error: &mut dyn FnMut(Diagnostic),
-) -> Result<Vec<Served>, ApiError> {
-    let error = match cluster.served_in(group).await {
+) -> Result<Vec<DiscoveredType>, ApiError> {
+    let error = match cluster.discover_group(group).await {
         Ok(served) => return Ok(served),
         Err(error) => error,
     };
-    on_error(Diagnostic::general(cluster.confine(error, &format!("discover {group}")).await?));
+    on_error(Diagnostic::general(cluster.describe_partial_failure(error, &format!("discover {group}")).await?));
     Ok(Vec::new())
 }
 
 impl Selector<'_> {
-    pub fn addresses(&self, types: &[Served]) -> Result<Vec<Address>, ScanError> {
+    pub fn addresses(&self, types: &[DiscoveredType]) -> Result<Vec<Address>, ScanError> {
         let (words, name) = self.objects.split_once('/').unwrap_or((self.objects, ""));
-        let mut wanted: Vec<&Served> = Vec::new();
+        let mut wanted: Vec<&DiscoveredType> = Vec::new();
         for word in words.split(',').filter(|word| !matches!(*word, "" | "all")) {
             let Some(served) = types.iter().find(|served| is_named(&served.resource, word)) else {
                 let known = types.iter().map(|served| served.resource.plural.to_string()).collect();
@@ -82,7 +85,7 @@ impl Selector<'_> {
         if !name.is_empty() && (wanted.len() != 1 || !has_one_namespace) {
             return Err(ScanError::AmbiguousName);
         }
-        let is_wanted = |served: &&Served| {
+        let is_wanted = |served: &&DiscoveredType| {
             if wanted.is_empty() {
                 self.namespace.is_empty() || served.is_namespaced
             } else {

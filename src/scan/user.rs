@@ -2,7 +2,7 @@
 
 use admission::UserInfo;
 use bumpalo::Bump;
-use cluster::{ApiError, Cluster, ConnectionOptions, Tolerate, types};
+use cluster::{ApiError, Cluster, ConnectionOptions, IgnoreStatus};
 use model::json::node_from_value;
 use serde_json::{Value, json};
 
@@ -27,9 +27,9 @@ impl User {
 
     /// The caller, as the API server knows them.
     pub async fn of(cluster: &Cluster) -> Result<Self, ApiError> {
-        let review = cluster.create(&types::SELF_REVIEW.at("", ""), &json!({})).await;
-        Ok(match review.tolerate(&[ApiError::FORBIDDEN, ApiError::NOT_FOUND])? {
-            Some(mut review) => Self(review["status"]["userInfo"].take()),
+        let review = cluster.who_am_i().await;
+        Ok(match review.ignore_status(&[ApiError::FORBIDDEN, ApiError::NOT_FOUND])? {
+            Some(user) => Self(json!(user)),
             None => Self::default(),
         })
     }

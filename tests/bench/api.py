@@ -45,7 +45,9 @@ class Api:
 
     def __init__(self, token: str) -> None:
         self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        self.connection = HTTPSConnection("127.0.0.1", 6443, context=ssl.create_default_context(cafile=f"{os.environ['CLUSTER_DIR']}/ca.crt"))
+        self.connection = HTTPSConnection(
+            "127.0.0.1", 6443, context=ssl.create_default_context(cafile=f"{os.environ['CLUSTER_DIR']}/ca.crt")
+        )
 
     def ask(self, method: str, path: str, body: Any = None) -> Any:
         self.connection.request(method, path, body and json.dumps(body), self.headers)
@@ -57,7 +59,9 @@ def store(token: str, objects: list[dict[str, Any]]) -> None:
         api = Api(token)
         for item in share:
             root, namespace = "api" if item["apiVersion"] == "v1" else "apis", item["metadata"].get("namespace")
-            path = f"/{root}/{item['apiVersion']}/{f'namespaces/{namespace}/' if namespace else ''}{item['kind'].lower()}s"
+            path = (
+                f"/{root}/{item['apiVersion']}/{f'namespaces/{namespace}/' if namespace else ''}{item['kind'].lower()}s"
+            )
             answer = api.ask("POST", path, item)
             assert answer["kind"] == item["kind"], answer
 

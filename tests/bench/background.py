@@ -20,7 +20,14 @@ DEFINITION = {
         "group": "wgpolicyk8s.io",
         "scope": "Namespaced",
         "names": {"kind": "PolicyReport", "plural": "policyreports"},
-        "versions": [{"name": "v1alpha2", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}],
+        "versions": [
+            {
+                "name": "v1alpha2",
+                "served": True,
+                "storage": True,
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+            }
+        ],
     },
 }
 
@@ -64,7 +71,10 @@ def background_audit(work: Path, token: str) -> None:
 
     def add(name: str, interval: str) -> None:
         taken, during, after = replica.one_pass(interval)
-        ratios = (f"{during[p99]:,.0f} / {after[p99]:,.0f} µs = {during[p99] / after[p99]:.1f}" for p99 in ("plain_p99", "p99"))
+        ratios = (
+            f"{during[p99]:,.0f} / {after[p99]:,.0f} µs = {during[p99] / after[p99]:.1f}"
+            for p99 in ("plain_p99", "p99")
+        )
         rows.append([name, f"{taken:.0f} s", *ratios, f"{peak_mebibytes(replica.process):.0f} MiB"])
 
     add("The first pass", "1h")
@@ -74,4 +84,7 @@ def background_audit(work: Path, token: str) -> None:
     add("One that writes 10,000 PolicyReports", "3h")
     assert replica.api.ask("GET", f"{REPORTS}?limit=1")["metadata"]["remainingItemCount"] >= 9000
     add("The next, which finds them current", "4h")
-    table(["Background audit of 20,000 objects", "Takes", "p99 during / after", "With wrk's correction", "Peak memory"], rows)
+    table(
+        ["Background audit of 20,000 objects", "Takes", "p99 during / after", "With wrk's correction", "Peak memory"],
+        rows,
+    )

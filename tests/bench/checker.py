@@ -36,7 +36,10 @@ def main(work: Path) -> None:
         (f"One file of {in_one} objects", one, in_one),
     ]:
         check_answers(path, objects)
-        us, them = cost(ours(path, "-o", "json"), 200 if path == one else 20), cost(conftest(path), 40 if path == one else 3)
+        us, them = (
+            cost(ours(path, "-o", "json"), 200 if path == one else 20),
+            cost(conftest(path), 40 if path == one else 3),
+        )
         rows.append([name, str(us), str(them), f"{them.seconds / us.seconds:.0f}"])
     table(["Input", "dry-run", "conftest", "Times as fast"], rows)
 

@@ -30,40 +30,68 @@ def population(work: Path, start: int, end: int) -> list[dict[str, Any]]:
     spec = {"clusterIP": "None", "ports": [{"port": 80}]}
     service = {"apiVersion": "v1", "kind": "Service"}
     names = (f"s{index}" for index in range(start // 2, end // 2))
-    return workloads + [{**service, "metadata": {"name": name, "namespace": "team-0"}, "spec": {**spec, "selector": {"app": name}}} for name in names]
+    return workloads + [
+        {**service, "metadata": {"name": name, "namespace": "team-0"}, "spec": {**spec, "selector": {"app": name}}}
+        for name in names
+    ]
 
 
 def through_the_api_server(work: Path, token: str) -> None:
     registrations = json.loads(run(f"kubectl get {REGISTRATIONS} -o json"))
     deployment = json.loads(run("kubectl get deployment safeguards -n safeguards-system -o json"))
     run("kubectl-safeguards update --suspend")
-    bodies = [{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": f"d{index}"}, "spec": deployment["spec"]} for index in range(200)]
+    bodies = [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": f"d{index}"}, "spec": deployment["spec"]}
+        for index in range(200)
+    ]
 
     def rate(url: str) -> float:
         for registration in registrations["items"]:
             registration["metadata"] = {"name": "benchmark"}
             for entry in registration["webhooks"]:
                 path = entry["name"].split(".")[-3]
-                entry.update(failurePolicy="Fail", clientConfig={"url": f"{url}/{path}", "caBundle": base64.b64encode((work / "tls.crt").read_bytes()).decode()})
+                entry.update(
+                    failurePolicy="Fail",
+                    clientConfig={
+                        "url": f"{url}/{path}",
+                        "caBundle": base64.b64encode((work / "tls.crt").read_bytes()).decode(),
+                    },
+                )
         run("kubectl apply -f -", registrations)
         time.sleep(0.5)
         target = "https://127.0.0.1:6443/apis/apps/v1/namespaces/default/deployments?dryRun=All"
         return wrk(target, bodies, work, 8, "-H", f"Authorization: Bearer {token}", seconds=4)["rate"]
 
     both = f"{SERVER_CORE},{CLIENT_CORE}"
-    with serving(OURS, work, both) as us, serving(f"{go_program('idle_webhook', work)} {{address}} {{certificate}} {{key}}", work, both) as idle:
+    with (
+        serving(OURS, work, both) as us,
+        serving(f"{go_program('idle_webhook', work)} {{address}} {{certificate}} {{key}}", work, both) as idle,
+    ):
         ours, theirs = (statistics.median(rates) for rates in zip(*((rate(us.url), rate(idle.url)) for _ in range(3))))
         assert 'phase="validate",outcome="allowed"} 0' not in output(["curl", "-sk", f"{us.url}/metrics"])
     run(f"kubectl delete {REGISTRATIONS} benchmark")
     run("kubectl-safeguards update --resume")
-    row = ["Server-side dry runs of a compliant Deployment", f"{ours:,.0f}/s", f"{theirs:,.0f}/s", f"{ours / theirs:.0%}"]
+    row = [
+        "Server-side dry runs of a compliant Deployment",
+        f"{ours:,.0f}/s",
+        f"{theirs:,.0f}/s",
+        f"{ours / theirs:.0%}",
+    ]
     table(["Through the API server", "serve", "A webhook that does nothing", "Share"], [row])
 
 
 def activating_groups(count: int) -> float:
     rules = [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["podtemplates"], "operations": ["CREATE"]}]
-    group = {"apiVersion": "policies.kubewarden.io/v1", "kind": "ClusterAdmissionPolicyGroup", "spec": {**NATIVE_GROUP, "rules": rules}}
-    groups = {"apiVersion": "v1", "kind": "List", "items": [{**group, "metadata": {"name": f"g{index}"}} for index in range(count)]}
+    group = {
+        "apiVersion": "policies.kubewarden.io/v1",
+        "kind": "ClusterAdmissionPolicyGroup",
+        "spec": {**NATIVE_GROUP, "rules": rules},
+    }
+    groups = {
+        "apiVersion": "v1",
+        "kind": "List",
+        "items": [{**group, "metadata": {"name": f"g{index}"}} for index in range(count)],
+    }
     are_active = lambda: run("kubectl get capg --no-headers").count(" active ") == count
     taken = seconds(lambda: (run("kubectl create -f -", groups), until(are_active)))
     run("kubectl delete --raw /apis/policies.kubewarden.io/v1/clusteradmissionpolicygroups")
@@ -73,7 +101,9 @@ def activating_groups(count: int) -> float:
 def start_up(work: Path) -> Cost:
     """A third replica, outside a Pod, until it is ready."""
     with serving("kubectl-safeguards serve --listen 127.0.0.1:0 --metrics-listen {address}", work) as server:
-        taken = seconds(lambda: until(lambda: output(["curl", "-s", f"http://127.0.0.1:{server.port}/readyz"]) == "ok\n"))
+        taken = seconds(
+            lambda: until(lambda: output(["curl", "-s", f"http://127.0.0.1:{server.port}/readyz"]) == "ok\n")
+        )
         return Cost(taken, peak_mebibytes(server.process.pid))
 
 
@@ -92,7 +122,10 @@ def main(work: Path) -> None:
     run("kubectl create clusterrolebinding benchmark --clusterrole cluster-admin --serviceaccount default:default")
     token = run("kubectl create token default").strip()
     waits = [
-        ("`create`, with building and pushing the image", seconds(lambda: run("kubectl-safeguards create --level Warn --replicas 1 --audit-interval 0"))),
+        (
+            "`create`, with building and pushing the image",
+            seconds(lambda: run("kubectl-safeguards create --level Warn --replicas 1 --audit-interval 0")),
+        ),
         ("`update --level Enforce`", seconds(lambda: run(f"kubectl-safeguards update {' '.join(RULES)}"))),
         ("Applying 20 policy groups", activating_groups(20)),
         ("Applying 200 policy groups", activating_groups(200)),
@@ -102,14 +135,20 @@ def main(work: Path) -> None:
 
     # It would spend minutes on the statuses of what is stored next.
     os.kill(processes("^kube-controller-manager ")[0], signal.SIGSTOP)
-    store(token, [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": f"team-{index}"}} for index in range(200)])
+    store(
+        token,
+        [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": f"team-{index}"}} for index in range(200)],
+    )
     costs: list[dict[str, Cost]] = []
     for start, end in [(0, 2000), (2000, 20_000)]:
         run("kubectl-safeguards update --suspend")
         store(token, population(work, start, end))
         run("kubectl-safeguards update --resume --level Warn")
         costs.append(reading(work, end))
-    table(["With 2,000 objects stored", "Cost", "Ten times as many", "Times the time", "Times the memory"], [growth_row(name, small, costs[1][name]) for name, small in costs[0].items()])
+    table(
+        ["With 2,000 objects stored", "Cost", "Ten times as many", "Times the time", "Times the memory"],
+        [growth_row(name, small, costs[1][name]) for name, small in costs[0].items()],
+    )
     run(f"kubectl-safeguards update {' '.join(RULES)} --allow-disruption")
     background_audit(work, token)
 

@@ -46,14 +46,23 @@ def json_list(count: int) -> str:
 
 
 def flow_list(count: int) -> str:
-    items = (f"  {{metadata: {{name: p{index}}}, spec: {{containers: [{{name: a, image: a}}]}}}},\n" for index in range(count))
+    items = (
+        f"  {{metadata: {{name: p{index}}}, spec: {{containers: [{{name: a, image: a}}]}}}},\n"
+        for index in range(count)
+    )
     return f"apiVersion: v1\nkind: PodList\nitems: [\n{''.join(items)}]\n"
 
 
 def groups(count: int, spec: dict[str, Any], work: Path) -> list[str]:
     rules = [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE"]}]
-    group = {"apiVersion": "policies.kubewarden.io/v1", "kind": "ClusterAdmissionPolicyGroup", "spec": {**spec, "rules": rules}}
-    (work / "groups.json").write_text("".join(json.dumps({**group, "metadata": {"name": f"g{n}"}}) for n in range(count)))
+    group = {
+        "apiVersion": "policies.kubewarden.io/v1",
+        "kind": "ClusterAdmissionPolicyGroup",
+        "spec": {**spec, "rules": rules},
+    }
+    (work / "groups.json").write_text(
+        "".join(json.dumps({**group, "metadata": {"name": f"g{n}"}}) for n in range(count))
+    )
     return ["--policies", str(work / "groups.json")]
 
 
@@ -97,10 +106,26 @@ def main(work: Path) -> None:
         ("Pods, with `--fix`", 2000, lambda size: of_text(pods(size), "--fix")),
         ("Pods in one line of JSON, with `--fix`", 200, lambda size: of_text(json_list(size), "--fix")),
         ("Pods in one flow-style list, with `--diff`", 200, lambda size: of_text(flow_list(size), "--diff")),
-        ("exemptions, on 9,900 objects", 100, lambda size: checked([*tree(work, 220), "--config", str(configuration(exemptions(size), work))])),
-        ("image patterns, on 9,900 objects", 50, lambda size: checked([*tree(work, 220), "--config", str(configuration(image_patterns(size), work))])),
-        ("policy groups, on 990 objects", 20, lambda size: checked([*tree(work, 22), *groups(size, NATIVE_GROUP, work)])),
-        ("objects, with a WebAssembly member", 990, lambda size: checked([*tree(work, size // 45), *groups(1, rego, work)])),
+        (
+            "exemptions, on 9,900 objects",
+            100,
+            lambda size: checked([*tree(work, 220), "--config", str(configuration(exemptions(size), work))]),
+        ),
+        (
+            "image patterns, on 9,900 objects",
+            50,
+            lambda size: checked([*tree(work, 220), "--config", str(configuration(image_patterns(size), work))]),
+        ),
+        (
+            "policy groups, on 990 objects",
+            20,
+            lambda size: checked([*tree(work, 22), *groups(size, NATIVE_GROUP, work)]),
+        ),
+        (
+            "objects, with a WebAssembly member",
+            990,
+            lambda size: checked([*tree(work, size // 45), *groups(1, rego, work)]),
+        ),
     ]
     rows = [growth_row(f"{size:,} {name}", measure(size), measure(size * 10)) for name, size, measure in cases]
     table(["Input", "Cost", "Ten times as many", "Times the time", "Times the memory"], rows)

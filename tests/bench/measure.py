@@ -23,7 +23,14 @@ def output(command: list[str]) -> str:
 def cost(command: list[str], runs: int, prepare: str = "true") -> Cost:
     """The median wall time, with the output going through a pipe, and the peak memory of one more run."""
     with tempfile.NamedTemporaryFile("r") as results:
-        hyperfine = ["hyperfine", "--shell=none", "--ignore-failure", "--output=pipe", f"--runs={runs}", f"--prepare={prepare}"]
+        hyperfine = [
+            "hyperfine",
+            "--shell=none",
+            "--ignore-failure",
+            "--output=pipe",
+            f"--runs={runs}",
+            f"--prepare={prepare}",
+        ]
         subprocess.run(
             [*hyperfine, f"--export-json={results.name}", " ".join(command)], capture_output=True, check=True
         )
@@ -36,7 +43,13 @@ def cost(command: list[str], runs: int, prepare: str = "true") -> Cost:
 
 
 def growth_row(name: str, small: Cost, large: Cost) -> list[str]:
-    return [name, str(small), str(large), f"{large.seconds / small.seconds:.1f}", f"{large.mebibytes / small.mebibytes:.1f}"]
+    return [
+        name,
+        str(small),
+        str(large),
+        f"{large.seconds / small.seconds:.1f}",
+        f"{large.mebibytes / small.mebibytes:.1f}",
+    ]
 
 
 def table(header: list[str], rows: list[list[str]]) -> None:

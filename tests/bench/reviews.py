@@ -13,7 +13,9 @@ from serving import OURS, Review, peak_mebibytes, serving, varied, wrk
 
 
 def with_managed_fields(kilobytes: int) -> Callable[[Review], None]:
-    fields = {f'k:{{"name":"variable-{index}"}}': {".": {}, "f:name": {}, "f:value": {}} for index in range(15 * kilobytes)}
+    fields = {
+        f'k:{{"name":"variable-{index}"}}': {".": {}, "f:name": {}, "f:value": {}} for index in range(15 * kilobytes)
+    }
     return lambda request: request["object"]["metadata"].update(managedFields=[{"manager": "a", "fieldsV1": fields}])
 
 

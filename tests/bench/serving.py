@@ -53,7 +53,9 @@ def wrk_result(text: str) -> dict[str, float]:
     return result
 
 
-def wrk(url: str, bodies: list[Review], work: Path, connections: int, *flags: str, seconds: int = SECONDS) -> dict[str, float]:
+def wrk(
+    url: str, bodies: list[Review], work: Path, connections: int, *flags: str, seconds: int = SECONDS
+) -> dict[str, float]:
     return wrk_result(output(wrk_command(url, bodies, work, f"-c{connections}", f"-d{seconds}s", *flags)))
 
 
@@ -88,7 +90,9 @@ class Server:
         self.url = f"https://127.0.0.1:{port}"
 
     def ask(self, path: str, reviews: list[Review]) -> list[dict[str, Any]]:
-        connection = HTTPSConnection("127.0.0.1", self.port, context=ssl.create_default_context(cafile=self.work / "tls.crt"))
+        connection = HTTPSConnection(
+            "127.0.0.1", self.port, context=ssl.create_default_context(cafile=self.work / "tls.crt")
+        )
         answers: list[dict[str, Any]] = []
         for review in reviews:
             connection.request("POST", path, json.dumps(review), {"Content-Type": "application/json"})
@@ -100,11 +104,19 @@ class Server:
         return wrk(self.url + path, reviews, self.work, connections)
 
     def plain_p99(self, path: str, reviews: list[Review]) -> float:
-        return wrk_result(output(wrk_command(self.url + path, reviews, self.work, "-c1", f"-d{SECONDS}s", script="latencies.lua")))["plain_p99"]
+        return wrk_result(
+            output(wrk_command(self.url + path, reviews, self.work, "-c1", f"-d{SECONDS}s", script="latencies.lua"))
+        )["plain_p99"]
 
     def load_from_go(self, path: str, reviews: list[Review], protocol: str) -> float:
         """Go's client cannot keep a server busy from one core, so this is reviews for each second of the server's time."""
-        client = [str(go_program("client", self.work)), protocol, self.url + path, str(self.work / "tls.crt"), bodies_file(reviews, self.work)]
+        client = [
+            str(go_program("client", self.work)),
+            protocol,
+            self.url + path,
+            str(self.work / "tls.crt"),
+            bodies_file(reviews, self.work),
+        ]
         before = processor_seconds(self.process.pid)
         answered = int(subprocess.check_output(["taskset", "-c", CLIENT_CORE, *client]))
         return answered / (processor_seconds(self.process.pid) - before)
@@ -114,11 +126,18 @@ class Server:
 def serving(command: str, work: Path, cores: str = SERVER_CORE) -> Iterator[Server]:
     if not (work / "tls.crt").exists():
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench -addext subjectAltName=IP:127.0.0.1"
-        subprocess.run(["openssl", *request.split(), "-keyout", work / "tls.key", "-out", work / "tls.crt"], capture_output=True, check=True)
+        subprocess.run(
+            ["openssl", *request.split(), "-keyout", work / "tls.key", "-out", work / "tls.crt"],
+            capture_output=True,
+            check=True,
+        )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port: int = free.getsockname()[1]
     words = command.format(address=f"127.0.0.1:{port}", certificate=work / "tls.crt", key=work / "tls.key").split()
-    with (work / f"server-{port}.log").open("w") as log, subprocess.Popen(["taskset", "-c", cores, *words], stderr=log) as process:
+    with (
+        (work / f"server-{port}.log").open("w") as log,
+        subprocess.Popen(["taskset", "-c", cores, *words], stderr=log) as process,
+    ):
         try:
             while process.poll() is None and socket.socket().connect_ex(("127.0.0.1", port)) != 0:
                 time.sleep(0.01)

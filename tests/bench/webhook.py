@@ -30,7 +30,10 @@ def safeguards(work: Path) -> list[list[str]]:
     reviews = varied(work)
     with serving(optimised(POLICY, work), work) as opa, serving(OURS, work) as us:
         for review, ours, theirs in zip(reviews, us.ask("/validate", reviews), opa.ask("/", reviews)):
-            counts = [answer.get("status", {}).get("message", "").count(word) for answer, word in [(ours, "[pss-seccomp]"), (theirs, "seccomp")]]
+            counts = [
+                answer.get("status", {}).get("message", "").count(word)
+                for answer, word in [(ours, "[pss-seccomp]"), (theirs, "seccomp")]
+            ]
             assert ours["allowed"] == theirs["allowed"] and counts[0] == counts[1], review
         patched = [review for review, answer in zip(reviews, us.ask("/mutate", reviews)) if "patch" in answer]
         their_rate, rate, mutate_rate, their_plain, plain, their_p99, p99, floor = medians(

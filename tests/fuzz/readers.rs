@@ -1,29 +1,29 @@
-//! Feeds bytes to the reader that `READER` names, and what it reads to the engine. A panic or a hang is the failure.
+//! Feeds bytes to the reader that `READER` names, and what it reads to the chain. A panic or a hang is the failure.
 #![no_main]
 
 use std::sync::LazyLock;
 
+use admission::cluster_state::ClusterState;
+use admission::config::{Configuration, PssLevel, Spec};
+use admission::{Chain, Context, Snapshot};
 use bumpalo::Bump;
-use kubectl_safeguards::config::{Policy, PssLevel, Sender, Spec};
-use kubectl_safeguards::engine::{self, Context, Request};
-use kubectl_safeguards::host::Modules;
-use kubectl_safeguards::model::facts::Facts;
-use kubectl_safeguards::model::image::ImageRef;
-use kubectl_safeguards::model::object::Object;
-use kubectl_safeguards::model::quantity::Quantity;
-use kubectl_safeguards::report::{Format, TextOptions};
-use kubectl_safeguards::scan::{Extras, Purpose, StoredObjects};
-use kubectl_safeguards::scan::files::FileScan;
-use kubectl_safeguards::scan::groups::{Groups, Setting};
-use kubectl_safeguards::source::{Provenance, Source, parse_all};
-use kubectl_safeguards::wasm::MemoryLimits;
-use kubectl_safeguards::webhook::review::Review;
+use kubewarden_host::Modules;
+use model::image::ImageRef;
+use model::quantity::Quantity;
+use report::{Format, TextOptions};
+use safeguards::Safeguards;
+use scan::files::FileScan;
+use scan::groups::{GroupOptions, Groups};
+use scan::{Purpose, ResultOptions, StoredObjects, User};
+use server::webhook::review::Review;
+use source::{Provenance, Source, parse_all};
+use wasm::MemoryLimits;
 
 static READER: LazyLock<String> = LazyLock::new(|| std::env::var("READER").unwrap());
-static POLICY: LazyLock<Policy> = LazyLock::new(|| {
+static CONFIG: LazyLock<Configuration> = LazyLock::new(|| {
     let allowed_images = vec!["reg.io".into(), "*.example/a*".into()];
-    Policy::new(Spec { pod_security_standards_level: Some(PssLevel::Restricted), allowed_images, ..Spec::default() })
-        .unwrap()
+    let spec = Spec { pod_security_standards_level: Some(PssLevel::Restricted), allowed_images, ..Spec::default() };
+    Configuration::new(spec, safeguards::all_rules()).unwrap()
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match READER.as_str() {
@@ -34,20 +34,22 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match READER.as_str() {
 });
 
 fn manifest(bytes: &[u8]) {
-    let (sources, mut arenas) = ([Source::decode("input".into(), bytes, Provenance::Stdin)], Vec::new());
-    let (stored, modules) = (StoredObjects::default(), &Modules::new(MemoryLimits { total_bytes: 0 }, None).into());
+    let sources = [Source::decode("input".into(), bytes, Provenance::Stdin)];
+    let mut arenas = Vec::new();
+    let modules = &Modules::new(MemoryLimits { total_bytes: 0 }, None).into();
     // No group is gathered from the input, since one could name a registry.
-    let setting =
-        Setting { policy: &POLICY, cluster: None, modules, has_files: true, purpose: Purpose::Check, only: &[] };
+    let groups =
+        Groups::none(GroupOptions { config: &CONFIG, cluster: None, modules, purpose: Purpose::DryRun, only: &[] });
     let scan = FileScan {
-        policy: &POLICY,
+        config: &CONFIG,
         default_namespace: "a",
-        stored: &stored,
-        groups: &Groups::new(setting),
-        extras: Extras { manifest: true, diff: true },
+        user: &User::default(),
+        stored: &StoredObjects::default(),
+        groups: &groups,
+        options: ResultOptions { with_manifest: true, with_diff: true },
         wants_rewrites: true,
     };
-    let (report, _) = scan.run(parse_all(&sources, &mut arenas, &|_| {}), &mut Facts::default());
+    let (report, _) = scan.run(parse_all(&sources, &mut arenas, &|_| {}), ClusterState::default());
     let options = TextOptions {
         colour: false,
         width: 80,
@@ -60,15 +62,13 @@ fn manifest(bytes: &[u8]) {
 }
 
 fn review(bytes: &[u8]) {
-    let (arena, facts) = (Bump::new(), Facts::default());
+    let arena = Bump::new();
+    let cluster = Snapshot::new(ClusterState::default());
     let review = Review::decode(bytes, &arena);
-    let (Ok(object), old) = (Object::read(review.object, &[]), Object::read(review.old_object, &[]).ok()) else {
-        return;
-    };
-    let request = Request { object: &object, old: old.as_ref(), namespace: "a", sender: Sender::Person };
-    let evaluation =
-        engine::evaluate(request, Context { policy: &POLICY, facts: &facts, now: Default::default() }, &arena);
-    serde_json::to_string(&evaluation.expect("a mutation keeps an object readable").patch).unwrap();
+    let objects = review.objects(&CONFIG, &arena);
+    let request = review.request(&objects, &arena);
+    let admission = Chain(&[&Safeguards]).admit(&request, &Context::new(&CONFIG, &cluster, &arena));
+    serde_json::to_string(&admission.expect("a mutation keeps an object readable").patch).unwrap();
 }
 
 fn quantity(text: &str) {
@@ -78,6 +78,6 @@ fn quantity(text: &str) {
 }
 
 fn image(text: &str) {
-    POLICY.allowed_images.matches(text);
+    CONFIG.allowed_images.matches(text);
     ImageRef::parse(text).map(|image| image.name());
 }

@@ -1,82 +1,117 @@
-//! The policy groups' registration, which has an entry for each group.
+//! The policy groups' registration, which has a webhook for each group.
 
 use admission::config::{Configuration, FailurePolicy, is_glob};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kubewarden::{Group, GroupMode, protected_resources};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use super::entries::{by_name, client_config, namespace_matches};
-use crate::{Address, StoredGroup, items, text, types};
+use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, non_empty};
+use super::{Registration, Webhook};
+use crate::{Address, StoredGroup, text, types};
 
 pub fn address() -> Address {
     types::VALIDATING.at("", "kubectl-safeguards-groups")
 }
 
-/// A namespace has no dot, so no tenant can take another's name.
-fn entry_name(stored: &StoredGroup) -> String {
+/// A group's webhook in the registration, and the generation of the group that it was built from.
+pub fn find<'r>(registration: &'r Registration, stored: &StoredGroup) -> Option<(&'r Webhook, i64)> {
+    let prefix = path_prefix(stored);
+    registration.webhooks().iter().find_map(|webhook| {
+        let path = webhook.client_config.service.as_ref()?.path.as_ref()?;
+        Some((webhook, path.strip_prefix(&prefix)?.parse().ok()?))
+    })
+}
+
+pub fn webhook(stored: &StoredGroup, group: &Group, config: &Configuration, ca_bundle: &ByteString) -> Webhook {
+    let spec = &group.spec;
+    let (excluded_globs, excluded_names): (Vec<&str>, Vec<&str>) =
+        config.spec.system_exclusions().partition(|name| is_glob(name));
+    let fails_closed = spec.failure_policy == FailurePolicy::Fail && spec.mode == GroupMode::Protect;
+    Webhook {
+        name: webhook_name(stored),
+        client_config: client_config(&format!("{}{}", path_prefix(stored), stored.generation()), ca_bundle),
+        rules: non_empty(rules(group)),
+        failure_policy: Some(failure_policy(fails_closed)),
+        match_policy: Some(enum_name(spec.match_policy)),
+        namespace_selector: Some(namespace_selector(group, &excluded_names)),
+        object_selector: Some(without_empty_parts(spec.object_selector.clone())),
+        match_conditions: non_empty(match_conditions(group, &excluded_globs)),
+        side_effects: enum_name(spec.side_effects),
+        timeout_seconds: Some(spec.timeout_seconds as i32),
+        admission_review_versions: vec!["v1".into()],
+        reinvocation_policy: None,
+    }
+}
+
+/// A namespace's name has no dot, so two tenants can never produce the same name.
+fn webhook_name(stored: &StoredGroup) -> String {
     match stored.namespace() {
         "" => format!("clusterwide-{}.kubewarden.admission", stored.name()),
         namespace => format!("namespaced-{namespace}.{}.kubewarden.admission", stored.name()),
     }
 }
 
-/// The generation that follows this tells a replica what it must have loaded before it answers.
+/// The path ends in the group's generation, which tells a replica what it must have loaded before it answers.
 fn path_prefix(stored: &StoredGroup) -> String {
     format!("/groups/{}/{}/", stored.key(), stored.uid())
 }
 
-/// A group's entry among a registration's, with the generation that it was made from.
-pub fn find<'r>(registration: &'r Value, stored: &StoredGroup) -> Option<(&'r Value, i64)> {
-    let prefix = path_prefix(stored);
-    items(&registration["webhooks"]).iter().find_map(|entry| {
-        Some((entry, text(&entry["clientConfig"]["service"]["path"]).strip_prefix(&prefix)?.parse().ok()?))
-    })
+fn rules(group: &Group) -> Vec<RuleWithOperations> {
+    let mut rules = Vec::new();
+    for rule in &group.spec.rules {
+        // A namespace selector matches every cluster-scoped object, so it alone would not confine a tenant's group.
+        let scope = if group.tenant().is_some() { "Namespaced".into() } else { enum_name(rule.scope) };
+        rules.push(RuleWithOperations {
+            api_groups: Some(rule.api_groups.clone()),
+            api_versions: Some(rule.api_versions.clone()),
+            resources: Some(rule.resources.clone()),
+            operations: Some(rule.operations.iter().map(enum_name).collect()),
+            scope: Some(scope),
+        });
+    }
+    rules
 }
 
-pub fn entry(stored: &StoredGroup, group: &Group, config: &Configuration, ca_bundle: &str) -> Value {
-    let spec = &group.spec;
-    let (globs, names): (Vec<&str>, Vec<&str>) = config.spec.system_exclusions().partition(|name| is_glob(name));
-    let mut namespaces = selector(&spec.namespace_selector.clone().unwrap_or_default());
-    let ours = [Some(by_name("NotIn", &names)), group.tenant().map(|namespace| by_name("In", &[namespace]))];
-    let expressions = [namespaces.clone()].into_iter().chain(ours.into_iter().flatten());
-    namespaces["matchExpressions"] = expressions.flat_map(|it| items(&it["matchExpressions"]).to_vec()).collect();
-
-    let mut rules = json!(spec.rules);
-    for rule in rules.as_array_mut().into_iter().flatten().filter(|_| group.tenant().is_some()) {
-        // A selector of namespaces lets everything through that has none.
-        rule["scope"] = "Namespaced".into();
+/// The group's own selector, narrowed to leave out the system's namespaces and, for a tenant, everybody else's.
+fn namespace_selector(group: &Group, excluded_names: &[&str]) -> LabelSelector {
+    let mut selector = without_empty_parts(group.spec.namespace_selector.clone().unwrap_or_default());
+    let expressions = selector.match_expressions.get_or_insert_default();
+    expressions.push(namespace_name("NotIn", excluded_names));
+    if let Some(namespace) = group.tenant() {
+        expressions.push(namespace_name("In", &[namespace]));
     }
-    let fails_closed = spec.failure_policy == FailurePolicy::Fail && spec.mode == GroupMode::Protect;
-    let mut entry = json!({
-        "name": entry_name(stored),
-        "clientConfig": client_config(&format!("{}{}", path_prefix(stored), stored.generation()), ca_bundle),
-        "rules": rules,
-        "failurePolicy": if fails_closed { "Fail" } else { "Ignore" },
-        "matchPolicy": spec.match_policy,
-        "namespaceSelector": namespaces,
-        "objectSelector": selector(&spec.object_selector),
-        "sideEffects": spec.side_effects,
-        "timeoutSeconds": spec.timeout_seconds,
-        "admissionReviewVersions": ["v1"],
-    });
-    let outside_globs =
-        (!globs.is_empty()).then(|| format!("!(has(request.namespace) && {})", namespace_matches(&globs)));
-    let within_reach: Vec<String> =
-        protected_resources::condition(&spec.rules).into_iter().chain(outside_globs).collect();
-    let ours = json!({"name": "kubectl-safeguards.dev/within-reach", "expression": within_reach.join(" && ")});
-    let conditions = (!within_reach.is_empty()).then_some(ours).into_iter();
-    let conditions: Vec<Value> = conditions.chain(spec.match_conditions.iter().map(|it| json!(it))).collect();
-    if !conditions.is_empty() {
-        entry["matchConditions"] = conditions.into();
-    }
-    entry
+    selector
 }
 
-/// As the API server gives it back, without empty parts, so that drift is inequality.
-fn selector(written: &LabelSelector) -> Value {
-    let mut selector = written.clone();
+/// The group's own conditions, after one that keeps it away from protected resources and excluded namespaces.
+fn match_conditions(group: &Group, excluded_globs: &[&str]) -> Vec<MatchCondition> {
+    let mut limits = Vec::from_iter(protected_resources::condition(&group.spec.rules));
+    if !excluded_globs.is_empty() {
+        limits.push(format!("!(has(request.namespace) && {})", namespace_matches(excluded_globs)));
+    }
+    let mut conditions = Vec::new();
+    if !limits.is_empty() {
+        let name = "kubectl-safeguards.dev/within-reach".into();
+        conditions.push(MatchCondition { name, expression: limits.join(" && ") });
+    }
+    conditions.extend(group.spec.match_conditions.iter().cloned());
+    conditions
+}
+
+/// The API server stores a selector without its empty parts, and the difference would look like drift.
+fn without_empty_parts(mut selector: LabelSelector) -> LabelSelector {
     selector.match_labels.take_if(|labels| labels.is_empty());
     selector.match_expressions.take_if(|expressions| expressions.is_empty());
-    selector.match_expressions.iter_mut().flatten().for_each(|it| _ = it.values.take_if(|values| values.is_empty()));
-    json!(selector)
+    for expression in selector.match_expressions.iter_mut().flatten() {
+        expression.values.take_if(|values| values.is_empty());
+    }
+    selector
+}
+
+/// How an enum is spelled in a manifest. k8s-openapi has strings where the group's spec has enums.
+fn enum_name(value: impl Serialize) -> String {
+    text(&json!(value)).into()
 }

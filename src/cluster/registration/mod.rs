@@ -1,19 +1,23 @@
-//! Keeps the webhook's registrations in step with the configuration. The server and the CLI both use it.
+//! Keeps the webhook's registrations in step with the configuration. The server and the CLI both call this.
+//!
+//! A registration is a MutatingWebhookConfiguration or a ValidatingWebhookConfiguration. The safeguards have one of
+//! each, and the policy groups have a validating one.
 
-mod entries;
 pub mod groups;
+mod safeguards_webhooks;
 mod stored;
+mod webhook;
 
-use admission::config;
 use admission::config::Configuration;
-use serde_json::Value;
+use k8s_openapi::ByteString;
 
-use self::entries::Entries;
+use self::safeguards_webhooks::SafeguardsWebhooks;
 pub use self::stored::Registration;
-use super::{Address, ApiError, Cluster, Settings, TLS_SECRET, items, past_conflicts, text, types};
+pub use self::webhook::Webhook;
+use crate::{Address, ApiError, Cluster, DeploymentSafeguards, retry_on_conflict, tls_secret, types};
 
-/// Fixed, so that the server's role can name it.
-pub const NAME: &str = "kubectl-safeguards";
+/// The name is fixed, so that the server's ClusterRole can be limited to it.
+const NAME: &str = "kubectl-safeguards";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -25,11 +29,18 @@ impl Phase {
     pub const BOTH: [Self; 2] = [Self::Mutate, Self::Validate];
 
     pub fn name(self) -> &'static str {
-        ["mutate", "validate"][self as usize]
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
     }
 
+    /// The address of the safeguards' registration for this phase.
     pub fn address(self) -> Address {
-        if self == Self::Mutate { types::MUTATING } else { types::VALIDATING }.at("", NAME)
+        match self {
+            Self::Mutate => types::MUTATING.at("", NAME),
+            Self::Validate => types::VALIDATING.at("", NAME),
+        }
     }
 }
 
@@ -38,59 +49,80 @@ pub fn addresses() -> [Address; 3] {
     [groups::address(), Phase::Mutate.address(), Phase::Validate.address()]
 }
 
+/// Who is reconciling, which decides what may be written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
-    /// Trusts the CAs in the Secret. It creates a registration only once requests can reach it.
+    /// A replica registers the CAs in the TLS Secret. It creates a registration only once requests can reach it.
     Server { is_reachable: bool },
-    /// Must be able to reopen a cluster with no Pod's help, but never to close one: it creates nothing, and leaves a
-    /// change from failing open to failing closed to a server that is alive.
+    /// The CLI must be able to reopen a cluster whose webhook is dead, and must never lock one. So it creates no
+    /// registration, and leaves a change from failing open to failing closed to a replica that is alive.
     Cli,
 }
 
-/// Returns whether anything was written. Of the groups' registration, it only sees to the removal.
+/// Writes the safeguards' registrations, and removes the groups' one if the safeguards are off. Returns whether it
+/// changed anything.
 pub async fn reconcile(cluster: &Cluster, writer: Writer) -> Result<bool, ApiError> {
-    let mut has_written = past_conflicts(async || {
-        let of_groups = Registration::read(cluster, groups::address()).await?;
-        Ok(in_force(cluster).await?.is_none() && of_groups.remove(cluster).await?)
-    })
-    .await?;
+    let mut has_written = retry_on_conflict(async || remove_groups_if_off(cluster).await).await?;
     for phase in Phase::BOTH {
-        has_written |= past_conflicts(async || reconcile_one(cluster, writer, phase).await).await?;
+        has_written |= retry_on_conflict(async || reconcile_phase(cluster, writer, phase).await).await?;
     }
     Ok(has_written)
 }
 
-/// `None` where nothing should be registered.
-async fn in_force(cluster: &Cluster) -> Result<Option<(Settings, Configuration)>, ApiError> {
-    let settings = Settings::read(cluster).await?.filter(|settings| !settings.is_suspended());
-    Ok(settings.and_then(|settings| settings.configuration_in_force().map(|config| (settings, config))))
+async fn remove_groups_if_off(cluster: &Cluster) -> Result<bool, ApiError> {
+    let registration = Registration::read(cluster, groups::address()).await?;
+    match read_configuration(cluster).await? {
+        Some(_) => Ok(false),
+        None => registration.remove().await,
+    }
 }
 
-async fn reconcile_one(cluster: &Cluster, writer: Writer, phase: Phase) -> Result<bool, ApiError> {
+async fn reconcile_phase(cluster: &Cluster, writer: Writer, phase: Phase) -> Result<bool, ApiError> {
     let registration = Registration::read(cluster, phase.address()).await?;
-    let Some((settings, config)) = in_force(cluster).await? else { return registration.remove(cluster).await };
-    let ca_bundle = match (writer, registration.current()) {
-        (Writer::Cli | Writer::Server { is_reachable: false }, None) => None,
-        (Writer::Cli, Some(current)) if config.spec.fails_closed() && !fails_closed(current) => None,
-        (Writer::Cli, Some(current)) => Some(ca_bundle(current).to_owned()),
-        (Writer::Server { .. }, _) => trusted_authorities(cluster).await?,
+    let has_written = write_phase(cluster, &registration, writer, phase).await?;
+    if has_written && !registration.exists() {
+        // A creation has no resourceVersion to check, so the configuration may have changed since it was read.
+        // Looking again at once does not depend on a watch event, or on this replica living to receive it.
+        write_phase(cluster, &Registration::read(cluster, phase.address()).await?, writer, phase).await?;
+    }
+    Ok(has_written)
+}
+
+async fn write_phase(
+    cluster: &Cluster,
+    registration: &Registration<'_>,
+    writer: Writer,
+    phase: Phase,
+) -> Result<bool, ApiError> {
+    let Some((safeguards, config)) = read_configuration(cluster).await? else { return registration.remove().await };
+    let may_write = match writer {
+        Writer::Server { is_reachable } => is_reachable || registration.exists(),
+        Writer::Cli => registration.exists() && (registration.fails_closed() || !config.spec.fails_closed()),
+    };
+    if !may_write {
+        return Ok(false);
+    }
+    let ca_bundle = match writer {
+        Writer::Server { .. } => read_ca_bundle(cluster).await?,
+        Writer::Cli => Some(ByteString(registration.ca_bundle().to_vec())),
     };
     let Some(ca_bundle) = ca_bundle else { return Ok(false) };
-    let webhooks = Entries { config: &config, settings: &settings, ca_bundle: &ca_bundle, phase }.all();
-    registration.write(cluster, &settings, webhooks).await
+    let webhooks = SafeguardsWebhooks { config: &config, safeguards: &safeguards, ca_bundle: &ca_bundle, phase };
+    registration.write(&safeguards, webhooks.all()).await
 }
 
-/// The Secret's, as a `caBundle`.
-pub async fn trusted_authorities(cluster: &Cluster) -> Result<Option<String>, ApiError> {
-    let secret = cluster.get(&types::SECRET.at(config::NAMESPACE, TLS_SECRET)).await?;
-    Ok(secret.map(|secret| text(&secret["data"]["ca.crt"]).into()))
+/// Returns `None` if nothing should be registered.
+async fn read_configuration(cluster: &Cluster) -> Result<Option<(DeploymentSafeguards, Configuration)>, ApiError> {
+    match DeploymentSafeguards::read(cluster).await? {
+        Some(safeguards) if !safeguards.is_suspended() => {
+            Ok(safeguards.configuration_in_force().map(|config| (safeguards, config)))
+        }
+        _ => Ok(None),
+    }
 }
 
-pub fn fails_closed(registration: &Value) -> bool {
-    items(&registration["webhooks"]).iter().any(|webhook| webhook["failurePolicy"] == "Fail")
-}
-
-/// PEM, in base64.
-pub fn ca_bundle(registration: &Value) -> &str {
-    text(&registration["webhooks"][0]["clientConfig"]["caBundle"])
+/// The CAs in the TLS Secret, in PEM. Returns `None` if there is no Secret.
+pub async fn read_ca_bundle(cluster: &Cluster) -> Result<Option<ByteString>, ApiError> {
+    let Some(secret) = tls_secret(cluster).get().await? else { return Ok(None) };
+    Ok(Some(secret.data.as_ref().and_then(|data| data.get("ca.crt")).cloned().unwrap_or_default()))
 }

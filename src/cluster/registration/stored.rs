@@ -1,81 +1,154 @@
-//! One registration in the cluster.
+//! Reads, writes and removes one registration.
 
-use admission::config;
-use serde_json::{Value, json};
+use std::borrow::Cow;
 
-use crate::{Address, ApiError, Cluster, MANAGED_BY, Settings, items, text};
+use kube::api::{ApiResource, ObjectMeta, TypeMeta};
+use kube::core::DynamicResourceScope;
+use kube::{Resource, ResourceExt};
+use serde::{Deserialize, Serialize};
 
-/// Keys of the expressions that AKS's admissions enforcer adds to every namespace selector.
+use super::Webhook;
+use crate::{Address, ApiError, Cluster, DeploymentSafeguards, Lossless, MANAGED_BY_LABEL, MANAGER, ObjectApi};
+
+/// The keys of the expressions that AKS's admissions enforcer adds to every namespace selector.
 const ADDED_BY_AKS: [&str; 2] = ["control-plane", "kubernetes.azure.com/managedby"];
 
-/// It is read before its sources and written against that version, so a slow writer cannot undo a quicker one's work.
-pub struct Registration {
-    address: Address,
-    current: Option<Value>,
+/// A registration as it was when it was read, or the fact that there was none.
+///
+/// Read it before anything that its webhooks are derived from. An update or a removal then fails with a conflict if
+/// somebody else has written in between, so a slow replica cannot undo the work of one with a newer configuration.
+pub struct Registration<'c> {
+    api: ObjectApi<'c, Lossless<WebhookConfiguration>>,
+    current: Option<Lossless<WebhookConfiguration>>,
 }
 
-impl Registration {
-    pub async fn read(cluster: &Cluster, address: Address) -> Result<Self, ApiError> {
-        Ok(Self { current: cluster.get(&address).await?, address })
+impl<'c> Registration<'c> {
+    pub async fn read(cluster: &'c Cluster, address: Address) -> Result<Self, ApiError> {
+        let api = ObjectApi::at(cluster, address);
+        Ok(Self { current: api.get().await?, api })
     }
 
-    pub fn current(&self) -> Option<&Value> {
-        self.current.as_ref()
+    pub fn exists(&self) -> bool {
+        self.current.is_some()
     }
 
-    /// Returns whether anything was written.
-    pub async fn write(&self, cluster: &Cluster, settings: &Settings, webhooks: Vec<Value>) -> Result<bool, ApiError> {
+    pub fn webhooks(&self) -> &[Webhook] {
+        self.current.as_ref().map_or(&[], |current| &current.webhooks)
+    }
+
+    pub fn fails_closed(&self) -> bool {
+        self.webhooks().iter().any(|webhook| webhook.failure_policy.as_deref() == Some("Fail"))
+    }
+
+    /// The CAs that the API server trusts, in PEM. All of our webhooks have the same ones.
+    pub fn ca_bundle(&self) -> &[u8] {
+        let bundle = self.webhooks().first().and_then(|webhook| webhook.client_config.ca_bundle.as_ref());
+        bundle.map_or(&[], |bundle| &bundle.0)
+    }
+
+    /// Makes `webhooks` the registration's webhooks. Returns whether that took a write.
+    pub async fn write(&self, owner: &DeploymentSafeguards, webhooks: Vec<Webhook>) -> Result<bool, ApiError> {
         if webhooks.is_empty() {
-            return self.remove(cluster).await;
+            return self.remove().await;
         }
-        let desired = self.with(settings, webhooks);
-        match &self.current {
-            Some(current) if without_aks_additions(current) == without_aks_additions(&desired) => Ok(false),
-            Some(_) => cluster.replace(&self.address, &desired).await.map(|_| true),
-            None => cluster.apply(&self.address, &desired, false).await.map(|_| true),
+        let desired = self.desired(owner, webhooks);
+        if let Some(current) = &self.current
+            && without_aks_additions(current) == without_aks_additions(&desired)
+        {
+            return Ok(false);
         }
+        self.send(&desired, false).await?;
+        Ok(true)
     }
 
-    /// Asks the API server whether it would take these entries.
-    pub async fn try_out(&self, cluster: &Cluster, settings: &Settings, webhooks: Vec<Value>) -> Result<(), ApiError> {
-        let desired = self.with(settings, webhooks);
-        match self.current {
-            Some(_) => cluster.try_replace(&self.address, &desired).await,
-            None => cluster.apply(&self.address, &desired, true).await.map(drop),
-        }
+    /// Asks the API server whether it would accept these webhooks.
+    pub async fn dry_run(&self, owner: &DeploymentSafeguards, webhooks: Vec<Webhook>) -> Result<(), ApiError> {
+        self.send(&self.desired(owner, webhooks), true).await
     }
 
-    pub async fn remove(&self, cluster: &Cluster) -> Result<bool, ApiError> {
+    /// Returns whether there was a registration to remove.
+    pub async fn remove(&self) -> Result<bool, ApiError> {
         let Some(current) = &self.current else { return Ok(false) };
-        cluster.delete_as_read(&self.address, current).await.map(|()| true)
+        self.api.delete_if_unchanged(current).await?;
+        Ok(true)
     }
 
-    fn with(&self, settings: &Settings, webhooks: Vec<Value>) -> Value {
-        let Address { resource, name, .. } = &self.address;
-        let mut desired = self.current.clone().unwrap_or_else(
-            || json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": name}}),
-        );
-        let owner = json!({"apiVersion": config::API_VERSION, "kind": config::KIND, "name": config::NAME, "uid": settings.uid()});
-        desired["metadata"]["ownerReferences"] = json!([owner]);
-        desired["metadata"]["labels"][MANAGED_BY.0] = MANAGED_BY.1.into();
-        desired["metadata"]["annotations"]["admissions.enforcer/disabled"] = "true".into();
-        desired["webhooks"] = webhooks.into();
+    async fn send(&self, desired: &Lossless<WebhookConfiguration>, dry_run: bool) -> Result<(), ApiError> {
+        if self.exists() {
+            self.api.replace(desired, dry_run).await?;
+        } else {
+            // RBAC can limit an apply to our names, and cannot limit a POST.
+            self.api.apply(desired, dry_run).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts from the current object, so that other people's labels and annotations stay.
+    fn desired(&self, owner: &DeploymentSafeguards, webhooks: Vec<Webhook>) -> Lossless<WebhookConfiguration> {
+        let mut desired = self.current.clone().unwrap_or_else(|| WebhookConfiguration::new(&self.api.address).into());
+        desired.metadata.owner_references = owner.owner_ref(&()).map(|owner| vec![owner]);
+        desired.labels_mut().insert(MANAGED_BY_LABEL.into(), MANAGER.into());
+        desired.annotations_mut().insert("admissions.enforcer/disabled".into(), "true".into());
+        desired.webhooks = webhooks;
         desired
     }
 }
 
-/// Taking these out again would start a fight that neither side wins.
-fn without_aks_additions(registration: &Value) -> Value {
-    let mut registration = registration.clone();
-    for webhook in registration["webhooks"].as_array_mut().into_iter().flatten() {
-        let Some(selector) = webhook["namespaceSelector"].as_object_mut() else { continue };
-        let mut expressions = selector.get("matchExpressions").map(items).unwrap_or_default().to_vec();
-        expressions.retain(|expression| !ADDED_BY_AKS.contains(&text(&expression["key"])));
-        if expressions.is_empty() {
-            selector.remove("matchExpressions");
-        } else {
-            selector.insert("matchExpressions".into(), expressions.into());
+/// AKS puts its expressions back whenever they are removed, so treating them as drift would be an endless loop.
+fn without_aks_additions(configuration: &WebhookConfiguration) -> WebhookConfiguration {
+    let mut configuration = configuration.clone();
+    for selector in configuration.webhooks.iter_mut().filter_map(|webhook| webhook.namespace_selector.as_mut()) {
+        let expressions = selector.match_expressions.get_or_insert_default();
+        expressions.retain(|expression| !ADDED_BY_AKS.contains(&expression.key.as_str()));
+    }
+    configuration
+}
+
+/// A MutatingWebhookConfiguration or a ValidatingWebhookConfiguration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct WebhookConfiguration {
+    #[serde(flatten)]
+    types: TypeMeta,
+    metadata: ObjectMeta,
+    #[serde(default)]
+    webhooks: Vec<Webhook>,
+}
+
+impl WebhookConfiguration {
+    fn new(Address { resource, name, .. }: &Address) -> Self {
+        Self {
+            types: TypeMeta { api_version: resource.api_version.to_string(), kind: resource.kind.to_string() },
+            metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
+            webhooks: Vec::new(),
         }
     }
-    registration
+}
+
+impl Resource for WebhookConfiguration {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use admission::config::{ConfigError, Configuration};
-use cluster::{ApiError, Cluster, GroupDefinitions, Reason, ResourceType, Served, Settings, StoredGroup, Tolerate};
+use cluster::{
+    ApiError, Cluster, DeploymentSafeguards, DiscoveredType, GroupDefinitions, IgnoreStatus, Reason, ResourceType,
+    StoredGroup,
+};
 use kubewarden::{Group, GroupMatcher, is_group};
 use kubewarden_host::{FileObjects, HostMode, Modules, NetworkHost};
 use model::node::Node;
@@ -89,13 +92,14 @@ impl Groups {
     }
 
     async fn add_stored(&mut self, cluster: &Cluster, options: GroupOptions<'_>) -> Result<(), ApiError> {
-        if cluster.served(kubewarden::API_VERSION).await?.is_empty() {
+        if cluster.discover_version(kubewarden::API_VERSION).await?.is_empty() {
             return Ok(());
         }
-        let definitions = match Settings::read(cluster).await?.and_then(|settings| settings.group_definitions()) {
-            Some(known) => Some(known),
-            None => GroupDefinitions::read(cluster).await.tolerate(&[ApiError::FORBIDDEN])?,
-        };
+        let definitions =
+            match DeploymentSafeguards::read(cluster).await?.and_then(|settings| settings.group_definitions()) {
+                Some(known) => Some(known),
+                None => GroupDefinitions::read(cluster).await.ignore_status(&[ApiError::FORBIDDEN])?,
+            };
         if definitions == Some(GroupDefinitions::Foreign) {
             self.shared.note("this cluster's policy groups are Kubewarden's own, and are left to it".into());
             return Ok(());
@@ -119,7 +123,7 @@ impl Groups {
                 self.shared.note(format!("the policy group {key} is left out, as in the cluster: {}", status.message));
                 continue;
             }
-            let group = Group::from_resource(&stored.0, stored.namespace(), options.config);
+            let group = Group::from_resource(stored.as_json(), stored.namespace(), options.config);
             match group.and_then(|group| self.add(group, Precedence::Replaceable, options)) {
                 Ok(_) => {}
                 Err(error) if stored.is_active() && options.purpose != Purpose::Preview => {
@@ -208,7 +212,7 @@ impl Groups {
         let kind = spec.get("names").str("kind").to_owned();
         let plural = spec.get("names").str("plural").to_owned();
         let resource = ResourceType { api_version: "".into(), kind: kind.clone().into(), plural: plural.into() };
-        let served = Served { resource, is_namespaced: spec.str("scope") != "Cluster", can_be_listed: false };
+        let served = DiscoveredType { resource, is_namespaced: spec.str("scope") != "Cluster", can_be_listed: false };
         self.types.entry((spec.str("group").into(), kind)).or_insert(served);
     }
 }

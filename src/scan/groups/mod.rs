@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use admission::Policy;
 use admission::cluster_state::ClusterState;
-use cluster::Served;
+use cluster::DiscoveredType;
 use kubewarden::Host;
 use kubewarden_host::{Modules, NetworkHost};
 use model::api_type::ApiType;
@@ -26,7 +26,7 @@ pub struct Groups {
     groups: BTreeMap<(String, Precedence), LazyGroup>,
     shared: Arc<Shared>,
     /// By API group and kind, from CRDs among the files and from the cluster.
-    types: BTreeMap<(String, String), Served>,
+    types: BTreeMap<(String, String), DiscoveredType>,
     /// The files' groups that are invalid, by file and offset.
     invalid: BTreeSet<(String, u32)>,
 }
@@ -91,7 +91,7 @@ impl Groups {
     }
 
     /// The types that the groups name, as far as they are known.
-    pub(crate) fn types(&self) -> impl Iterator<Item = &Served> {
+    pub(crate) fn types(&self) -> impl Iterator<Item = &DiscoveredType> {
         self.types.values()
     }
 

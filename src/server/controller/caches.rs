@@ -1,4 +1,6 @@
 //! Keeps the webhook's Services, LimitRanges and Namespaces in step with the cluster.
+//!
+//! kube's reflector would store every object whole. These caches keep only the few fields that rules read.
 
 use admission::cluster_state::ClusterState;
 use bumpalo::Bump;
@@ -21,42 +23,43 @@ pub struct Caches {
 
 impl Caches {
     pub async fn loaded(&self) {
-        _ = self
-            .listed
-            .subscribe()
-            .wait_for(|listed| ClusterState::KINDS.iter().all(|kind| listed.contains(kind)))
-            .await;
+        let mut listed = self.listed.subscribe();
+        _ = listed.wait_for(|listed| ClusterState::KINDS.iter().all(|kind| listed.contains(kind))).await;
     }
 
     pub async fn run(&self, cluster: &Cluster, state: &State) {
-        futures::future::join_all(ClusterState::KINDS.map(|kind| self.follow(kind, cluster, state))).await;
+        futures::future::join_all(ClusterState::KINDS.map(|kind| self.watch_kind(kind, cluster, state))).await;
     }
 
-    async fn follow(&self, kind: Kind, cluster: &Cluster, state: &State) {
+    async fn watch_kind(&self, kind: Kind, cluster: &Cluster, state: &State) {
         let resource = ResourceType::of(kind);
         let mut events = std::pin::pin!(cluster.watch(&resource.at("", "")));
-        // A new listing is gathered apart, so that requests never meet half of one.
+        // A new list replaces the cache only once it is complete, so that no review sees half of one.
         let mut listing = ClusterState::default();
         while let Some(event) = events.next().await {
             match event {
                 Event::Init => listing = ClusterState::default(),
-                Event::InitApply(object) => learn(&mut listing, &resource, object),
+                Event::InitApply(object) => add(&mut listing, &resource, object),
                 Event::InitDone => {
                     state.cluster_state_mut().replace(kind, std::mem::take(&mut listing));
-                    self.listed.send_modify(|listed| listed.extend((!listed.contains(&kind)).then_some(kind)));
+                    self.listed.send_modify(|listed| {
+                        if !listed.contains(&kind) {
+                            listed.push(kind);
+                        }
+                    });
                 }
                 Event::Apply(object) => {
                     let mut cluster_state = state.cluster_state_mut();
-                    forget(&mut cluster_state, kind, &object);
-                    learn(&mut cluster_state, &resource, object);
+                    remove(&mut cluster_state, kind, &object);
+                    add(&mut cluster_state, &resource, object);
                 }
-                Event::Delete(object) => forget(&mut state.cluster_state_mut(), kind, &object),
+                Event::Delete(object) => remove(&mut state.cluster_state_mut(), kind, &object),
             }
         }
     }
 }
 
-fn forget(cluster_state: &mut ClusterState, kind: Kind, object: &DynamicObject) {
+fn remove(cluster_state: &mut ClusterState, kind: Kind, object: &DynamicObject) {
     let metadata = &object.metadata;
     cluster_state.remove(
         kind,
@@ -65,8 +68,9 @@ fn forget(cluster_state: &mut ClusterState, kind: Kind, object: &DynamicObject) 
     );
 }
 
-fn learn(cluster_state: &mut ClusterState, resource: &ResourceType, object: DynamicObject) {
-    let (DynamicObject { metadata, mut data, .. }, arena) = (object, Bump::new());
+fn add(cluster_state: &mut ClusterState, resource: &ResourceType, object: DynamicObject) {
+    let DynamicObject { metadata, mut data, .. } = object;
+    let arena = Bump::new();
     data["metadata"] = serde_json::json!({"name": metadata.name, "labels": metadata.labels});
     match Object::read_as(node_from_value(&arena, &data), &resource.api_version, &resource.kind, &[]) {
         Ok(object) => cluster_state.add(metadata.namespace.as_deref().unwrap_or_default(), &object),

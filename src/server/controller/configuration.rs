@@ -2,42 +2,46 @@
 
 use std::time::Duration;
 
-use cluster::{Cluster, Settings};
+use cluster::{Cluster, DeploymentSafeguards};
 use tokio::sync::Notify;
 
-use super::RETRY;
+use super::RETRY_INTERVAL;
 use crate::webhook::State;
 
-/// Reads the configuration when a watch or a request says that it has changed. A watch alone can lag.
-pub async fn keep_configured(cluster: &Cluster, state: &State, configured: &Notify) {
-    let mut loaded: Option<(String, i64)> = None;
+/// Any review can ask for a read, so this bounds the requests that reviews cause.
+const MIN_BETWEEN_READS: Duration = Duration::from_millis(20);
+
+/// Reads the configuration whenever `state.reload` is notified. The watch does that, and so does a review whose URL
+/// names a newer generation, because a watch can lag.
+pub async fn run(cluster: &Cluster, state: &State, loaded: &Notify) {
+    let mut loaded_version = None;
     loop {
-        match Settings::read(cluster).await {
-            Ok(settings) => {
-                let version = settings.as_ref().map(|settings| (settings.uid().to_owned(), settings.generation()));
-                if version != loaded {
-                    load(state, settings.as_ref());
-                    loaded = version;
+        match DeploymentSafeguards::read(cluster).await {
+            Ok(safeguards) => {
+                let version = safeguards.as_ref().map(|found| (found.metadata.uid.clone(), found.generation()));
+                if version != loaded_version {
+                    load(state, safeguards.as_ref());
+                    loaded_version = version;
                 }
-                state.metrics.audit.set(settings.as_ref().and_then(Settings::audit));
-                configured.notify_one();
-                tokio::time::sleep(Duration::from_millis(20)).await;
+                state.metrics.audit.set(safeguards.as_ref().and_then(DeploymentSafeguards::audit));
+                loaded.notify_one();
+                tokio::time::sleep(MIN_BETWEEN_READS).await;
                 state.reload.notified().await;
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot read the configuration");
-                tokio::time::sleep(RETRY).await;
+                tokio::time::sleep(RETRY_INTERVAL).await;
             }
         }
     }
 }
 
-fn load(state: &State, settings: Option<&Settings>) {
-    let generation = settings.map_or(0, Settings::generation);
-    match settings.and_then(Settings::error) {
+fn load(state: &State, safeguards: Option<&DeploymentSafeguards>) {
+    let generation = safeguards.map_or(0, DeploymentSafeguards::generation);
+    match safeguards.and_then(DeploymentSafeguards::error) {
         Some(error) => tracing::error!(generation, %error, "invalid configuration; the last valid one stays in force"),
         None => tracing::info!(generation, "configuration loaded"),
     }
-    state.load(settings.and_then(Settings::configuration_in_force), generation);
+    state.load(safeguards.and_then(DeploymentSafeguards::configuration_in_force), generation);
     state.groups.relist.notify_one();
 }

@@ -1,8 +1,15 @@
-//! The server's upkeep in a cluster: its configuration, caches, policy groups, certificate, registrations and status.
+//! Keeps a replica's configuration, caches, policy groups and certificate current, and writes the registrations and
+//! the statuses.
 //!
-//! Every replica does all of it but the audit, with no leader: all of them want the same result.
+//! There is no leader election. Every replica derives the same objects and writes them against a `resourceVersion`.
+//! Only the background audit takes a Lease.
+//!
+//! Each loop here waits for a `Notify`, reads what it needs from the API server, and writes what differs. The watches
+//! only wake the loops. kube's `Controller` would hand them cached objects, and a registration must never be derived
+//! from a configuration that is older than the registration itself.
 
 mod audit;
+mod backoff;
 mod caches;
 mod configuration;
 mod groups;
@@ -10,24 +17,30 @@ mod reconcile;
 mod rotation;
 mod standalone;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use cluster::registration::Phase;
-use cluster::{Cluster, ConnectionOptions, Settings};
-use futures::StreamExt;
+use cluster::{Address, Cluster, ConnectionOptions, DeploymentSafeguards, tls_secret};
+use futures::{Stream, StreamExt};
+use kube::api::DynamicObject;
+use kube::runtime::watcher::Event;
 use kubewarden_host::Modules;
 use tokio::sync::Notify;
 use wasm::MemoryLimits;
 
-use self::configuration::keep_configured;
-use self::reconcile::keep_registered;
+use self::audit::Auditor;
+use self::caches::Caches;
+use self::groups::Groups;
 use self::rotation::Rotation;
-pub use self::standalone::load_once;
+pub use self::standalone::{StandaloneError, load_once};
 use crate::webhook::State;
 
-const RETRY: Duration = Duration::from_secs(1);
+/// How long a loop waits after an error.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Runs for as long as the server does.
 pub async fn run(
@@ -38,41 +51,51 @@ pub async fn run(
     limits: MemoryLimits,
 ) {
     _ = state.cluster.set(cluster.clone());
-    let (changed, groups) = (Notify::new(), Arc::new(groups::Groups::default()));
-    let watched = [Phase::Mutate.address(), Phase::Validate.address(), rotation::secret()];
-    let watch_ours = futures::stream::select_all(watched.iter().map(|address| cluster.watch(address).boxed()))
-        .for_each(async |_| {
-            changed.notify_one();
-            groups.needs_registering.notify_one();
-        });
-    let watch_settings = cluster.watch(&Settings::address()).for_each(async |_| {
-        state.reload.notify_one();
-        changed.notify_one();
+    let modules = Arc::new(Modules::new(limits, None));
+    let groups = Arc::new(Groups::default());
+    let caches = Caches::default();
+    let configuration_loaded = Notify::new();
+    let needs_reconciling = Notify::new();
+
+    let written_here = [Phase::Mutate.address(), Phase::Validate.address(), tls_secret(&cluster).address];
+    let watch_own_objects = watch_all(&cluster, written_here).for_each(async |_| {
+        needs_reconciling.notify_one();
+        groups.needs_registering.notify_one();
     });
-    let modules = &Arc::new(Modules::new(limits, None));
-    let auditor = audit::Auditor { cluster: &cluster, connection, modules, state: &state };
-    let caches = caches::Caches::default();
-    let (configured, rotation) = (Notify::new(), Rotation::new(certificate_lifetime));
-    let keep_up = async {
+    let watch_configuration = cluster.watch(&DeploymentSafeguards::address()).for_each(async |_| {
+        state.reload.notify_one();
+        needs_reconciling.notify_one();
+        groups.needs_registering.notify_one();
+    });
+    let write_once_loaded = async {
         tokio::join!(caches.loaded(), groups.loaded());
+        let auditor = Auditor { cluster: &cluster, connection, modules: &modules, state: &state };
         let mut stopping = state.stopping.subscribe();
-        // A replica that is being replaced must not argue with its successor.
         tokio::select! {
-            () = keep_registered(&cluster, &state, rotation, &changed) => {}
-            () = groups.keep_registered(&cluster, &state) => {}
-            () = auditor.keep_auditing() => {}
+            () = reconcile::run(&cluster, &state, Rotation::new(certificate_lifetime), &needs_reconciling) => {}
+            () = groups.run_registrar(&cluster, &state) => {}
+            () = auditor.run() => {}
+            // A replica that is being replaced must not undo what its successor writes.
             _ = stopping.wait_for(|is_stopping| *is_stopping) => {}
         }
     };
-    let reconcile = async {
-        configured.notified().await;
-        tokio::join!(groups.follow(&cluster, &state, modules, &changed), keep_up)
+    let once_configured = async {
+        configuration_loaded.notified().await;
+        tokio::join!(groups.run_loader(&cluster, &state, &modules, &needs_reconciling), write_once_loaded)
     };
     tokio::join!(
-        watch_ours,
-        watch_settings,
-        keep_configured(&cluster, &state, &configured),
+        watch_own_objects,
+        watch_configuration,
+        configuration::run(&cluster, &state, &configuration_loaded),
         caches.run(&cluster, &state),
-        reconcile
+        once_configured
     );
+}
+
+/// The events of several watches, as one stream.
+fn watch_all<const N: usize>(
+    cluster: &Cluster,
+    addresses: [Address; N],
+) -> impl Stream<Item = Event<DynamicObject>> + Unpin + use<N> {
+    futures::stream::select_all(addresses.map(|address| cluster.watch(&address).boxed()))
 }

@@ -1,155 +1,188 @@
-//! Renews the certificate and its CA with no failed request.
+//! Renews the webhook's certificate and its CA without a failed request.
 //!
-//! The Secret is the truth. A renewal puts the new CA beside the old ones; the registrations follow the Secret; each
-//! replica serves the new certificate once the API server has had time to trust it; and later the old CAs are dropped.
+//! 1. One replica writes a new certificate to the TLS Secret, and puts its CA beside the old ones.
+//! 2. The registrations copy the Secret's CAs.
+//! 3. Each replica serves the new certificate once the API server has had time to load the registrations.
+//! 4. Later, the old CAs are dropped from the Secret.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use admission::config::NAMESPACE;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use cluster::certificate::{self, BACKDATING};
-use cluster::registration::{self, Phase};
-use cluster::{Address, ApiError, Cluster, MANAGED_BY, TLS_SECRET, Tolerate, WEBHOOK_NAME, text, types};
+use cluster::certificate::{self, BACKDATING, CertificateError};
+use cluster::registration::{Phase, Registration};
+use cluster::{Address, ApiError, Cluster, IgnoreStatus, WEBHOOK_NAME, our_metadata, tls_secret};
 use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::sign::CertifiedKey;
-use serde_json::{Value, json};
 
 use crate::webhook::State;
 
-const MAX_OVERLAP: Duration = Duration::from_secs(600);
-const MAX_SETTLING: Duration = Duration::from_secs(5);
+const CA_KEY: &str = "ca.crt";
+const CERTIFICATE_KEY: &str = "tls.crt";
+const PRIVATE_KEY: &str = "tls.key";
+/// These three limits apply at the usual lifetime. With a short one, each period is a fraction of the lifetime.
+const MAX_CA_OVERLAP: Duration = Duration::from_secs(600);
+const MAX_TRUST_DELAY: Duration = Duration::from_secs(5);
 const MAX_BETWEEN_CHECKS: Duration = Duration::from_secs(60);
+const MAX_ATTEMPTS: usize = 5;
 
-pub fn secret() -> Address {
-    types::SECRET.at(NAMESPACE, TLS_SECRET)
+#[derive(Debug, thiserror::Error)]
+pub enum RotationError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Certificate(#[from] CertificateError),
+    #[error("{0} keeps changing")]
+    KeepsChanging(Address),
 }
 
-fn host() -> String {
+fn service_host() -> String {
     format!("{WEBHOOK_NAME}.{NAMESPACE}.svc")
 }
 
-/// The contents of a Secret that the API server would accept.
-pub struct Material {
+/// The contents of the TLS Secret.
+pub struct ServingCertificate {
     key: Arc<CertifiedKey>,
-    /// The one that signed the certificate comes first.
+    /// The CA that signed the certificate comes first.
     authorities: Vec<CertificateDer<'static>>,
     issued: Timestamp,
     expires: Timestamp,
 }
 
-impl Material {
-    fn read(secret: &Value) -> Option<Self> {
-        let field = |name: &str| BASE64_STANDARD.decode(text(&secret["data"][name])).ok();
-        let key = certificate::load(&field("tls.crt")?, &field("tls.key")?).ok()?;
-        let authorities = certificate::parse_all(&field("ca.crt")?);
+impl ServingCertificate {
+    /// Returns `None` unless the API server would accept the certificate now.
+    fn from_secret(secret: &Secret) -> Option<Self> {
+        let field = |name: &str| Some(secret.data.as_ref()?.get(name)?.0.as_slice());
+        let key = certificate::load(field(CERTIFICATE_KEY)?, field(PRIVATE_KEY)?).ok()?;
+        let authorities = certificate::parse_all(field(CA_KEY)?);
         let mut roots = rustls::RootCertStore::empty();
         roots.add(authorities.first()?.clone()).ok()?;
         let verifier =
             WebPkiServerVerifier::builder_with_provider(roots.into(), cluster::crypto_provider()).build().ok()?;
-        verifier.verify_server_cert(&key.cert[0], &[], &host().try_into().ok()?, &[], UnixTime::now()).ok()?;
-        let (start, expires) = certificate::validity(&key.cert[0])?;
-        Some(Self { key, authorities, issued: start + BACKDATING, expires })
+        verifier.verify_server_cert(&key.cert[0], &[], &service_host().try_into().ok()?, &[], UnixTime::now()).ok()?;
+        let validity = certificate::validity(&key.cert[0])?;
+        Some(Self { key, authorities, issued: validity.not_before + BACKDATING, expires: validity.not_after })
     }
 
-    fn is_due(&self) -> bool {
+    pub fn leaf(&self) -> &CertificateDer<'static> {
+        &self.key.cert[0]
+    }
+
+    fn issuer(&self) -> &CertificateDer<'static> {
+        &self.authorities[0]
+    }
+
+    /// It is renewed when a third of its lifetime is left.
+    fn needs_renewal(&self) -> bool {
         Timestamp::now() > self.expires - self.expires.duration_since(self.issued) / 3
     }
 }
 
+/// A certificate that this replica does not serve yet.
+struct Pending {
+    leaf: CertificateDer<'static>,
+    registered_at: Instant,
+}
+
 pub struct Rotation {
     lifetime: Duration,
-    serving: Option<Material>,
-    /// A newer certificate, and since when the registrations have trusted it.
-    waiting: Option<(CertificateDer<'static>, Instant)>,
+    serving: Option<ServingCertificate>,
+    pending: Option<Pending>,
 }
 
 impl Rotation {
     pub fn new(lifetime: Duration) -> Self {
-        Self { lifetime, serving: None, waiting: None }
+        Self { lifetime, serving: None, pending: None }
     }
 
-    fn overlap(&self) -> Duration {
-        (self.lifetime / 3).min(MAX_OVERLAP)
+    /// How long the old CAs stay trusted after a renewal.
+    fn ca_overlap(&self) -> Duration {
+        (self.lifetime / 3).min(MAX_CA_OVERLAP)
     }
 
-    fn settling(&self) -> Duration {
-        (self.overlap() / 4).min(MAX_SETTLING)
+    /// How long the API server gets to load a new CA.
+    fn trust_delay(&self) -> Duration {
+        (self.ca_overlap() / 4).min(MAX_TRUST_DELAY)
     }
 
     pub fn next_check(&self) -> Duration {
-        if self.waiting.is_some() { self.settling() / 2 } else { (self.lifetime / 20).min(MAX_BETWEEN_CHECKS) }
+        if self.pending.is_some() { self.trust_delay() / 2 } else { (self.lifetime / 20).min(MAX_BETWEEN_CHECKS) }
     }
 
-    /// The Secret's contents, after making, renewing or pruning them as needed.
-    pub async fn ensure(&self, cluster: &Cluster) -> anyhow::Result<Material> {
-        for _ in 0..5 {
-            let stored = cluster.get(&secret()).await?;
-            let data = match stored.as_ref().and_then(Material::read) {
-                Some(current) if !current.is_due() => {
-                    if current.authorities.len() == 1 || Timestamp::now() < current.issued + self.overlap() {
+    /// Returns the Secret's certificate, after creating it, renewing it or dropping old CAs as needed.
+    pub async fn ensure(&self, cluster: &Cluster) -> Result<ServingCertificate, RotationError> {
+        let api = tls_secret(cluster);
+        for _ in 0..MAX_ATTEMPTS {
+            let mut secret = api.get().await?.unwrap_or_else(|| empty_secret(&api.address.name).into());
+            match ServingCertificate::from_secret(&secret) {
+                Some(current) if !current.needs_renewal() => {
+                    if current.authorities.len() == 1 || Timestamp::now() < current.issued + self.ca_overlap() {
                         return Ok(current);
                     }
-                    vec![("ca.crt", certificate::to_pem(&current.authorities[..1]))]
+                    set(&mut secret, CA_KEY, certificate::to_pem(&current.authorities[..1]));
                 }
-                current => self.renewal(cluster, current).await?,
-            };
-            let mut updated = stored.clone().unwrap_or_else(|| {
-                let metadata = json!({"name": TLS_SECRET, "labels": {MANAGED_BY.0: MANAGED_BY.1}});
-                json!({"metadata": metadata, "type": "kubernetes.io/tls"})
-            });
-            data.into_iter().for_each(|(name, pem)| updated["data"][name] = BASE64_STANDARD.encode(pem).into());
-            let written = match stored {
-                Some(_) => cluster.replace(&secret(), &updated).await,
-                None => cluster.create(&secret(), &updated).await,
-            };
-            // Where another replica was quicker, its work is used.
-            written.tolerate(&[ApiError::CONFLICT])?;
+                current => self.renew(cluster, &mut secret, current).await?,
+            }
+            // After a conflict, the next attempt reads the certificate of the replica that was quicker.
+            api.save(&secret).await.ignore_status(&[ApiError::CONFLICT])?;
         }
-        anyhow::bail!("{} keeps changing", secret())
+        Err(RotationError::KeepsChanging(api.address))
     }
 
-    async fn renewal(
+    async fn renew(
         &self,
         cluster: &Cluster,
-        current: Option<Material>,
-    ) -> anyhow::Result<Vec<(&'static str, String)>> {
-        // With the Secret gone, only the registration knows what the other replicas are serving.
-        let registered = cluster.get(&Phase::Validate.address()).await?.unwrap_or_default();
-        let mut trusted = certificate::parse_base64(registration::ca_bundle(&registered));
-        trusted.extend(current.iter().chain(&self.serving).map(|material| material.authorities[0].clone()));
-        trusted.retain(|authority| certificate::validity(authority).is_some_and(|(_, end)| end > Timestamp::now()));
-        trusted.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
-        trusted.dedup();
-        let issued = certificate::issue(&host(), self.lifetime)?;
+        secret: &mut Secret,
+        current: Option<ServingCertificate>,
+    ) -> Result<(), RotationError> {
+        // If the Secret was deleted, only the registration has the CA of what the other replicas are serving.
+        let registration = Registration::read(cluster, Phase::Validate.address()).await?;
+        let mut old_authorities = certificate::parse_all(registration.ca_bundle());
+        old_authorities.extend(current.iter().chain(&self.serving).map(|in_use| in_use.issuer().clone()));
+        old_authorities.retain(|ca| certificate::validity(ca).is_some_and(|valid| valid.not_after > Timestamp::now()));
+        old_authorities.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
+        old_authorities.dedup();
+        let issued = certificate::issue(&service_host(), self.lifetime)?;
         tracing::info!("issuing a certificate");
-        Ok(vec![
-            ("ca.crt", issued.ca + &certificate::to_pem(&trusted)),
-            ("tls.crt", issued.certificate),
-            ("tls.key", issued.key),
-        ])
+        set(secret, CA_KEY, issued.ca + &certificate::to_pem(&old_authorities));
+        set(secret, CERTIFICATE_KEY, issued.certificate);
+        set(secret, PRIVATE_KEY, issued.key);
+        Ok(())
     }
 
-    /// Call it once the registrations hold `material`'s CA.
-    pub fn serve_once_trusted(&mut self, material: Material, state: &State) {
-        let leaf = &material.key.cert[0];
-        let waiting = self.waiting.take().filter(|(waiting, _)| waiting == leaf);
+    /// Switches to `latest` once the API server can be expected to trust it. Call it after each time that the
+    /// registrations have been reconciled.
+    pub fn serve_once_trusted(&mut self, latest: ServingCertificate, state: &State) {
+        let registered_at = match self.pending.take() {
+            Some(pending) if pending.leaf == *latest.leaf() => pending.registered_at,
+            _ => Instant::now(),
+        };
         if let Some(serving) = &self.serving {
-            let since = waiting.map_or_else(Instant::now, |(_, since)| since);
-            if serving.key.cert[0] == *leaf {
+            if serving.leaf() == latest.leaf() {
                 return;
-            } else if since.elapsed() < self.settling() && material.authorities.contains(&serving.authorities[0]) {
-                self.waiting = Some((leaf.clone(), since));
+            }
+            let is_old_still_trusted = latest.authorities.contains(serving.issuer());
+            if is_old_still_trusted && registered_at.elapsed() < self.trust_delay() {
+                self.pending = Some(Pending { leaf: latest.leaf().clone(), registered_at });
                 return;
             }
         }
-        tracing::info!(expires = %material.expires, "serving a certificate");
-        state.certificate.store(Some(material.key.clone()));
-        state.metrics.certificate_expiry.set(material.expires.as_second());
-        self.serving = Some(material);
+        tracing::info!(expires = %latest.expires, "serving a certificate");
+        state.certificate.store(Some(latest.key.clone()));
+        state.metrics.certificate_expiry.set(latest.expires.as_second());
+        self.serving = Some(latest);
     }
+}
+
+fn empty_secret(name: &str) -> Secret {
+    Secret { metadata: our_metadata(name), type_: Some("kubernetes.io/tls".into()), ..Secret::default() }
+}
+
+fn set(secret: &mut Secret, key: &str, pem: String) {
+    secret.data.get_or_insert_default().insert(key.into(), ByteString(pem.into_bytes()));
 }

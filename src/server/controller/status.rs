@@ -1,53 +1,66 @@
-//! Writes the configuration's status.
+//! Writes the status of the DeploymentSafeguards.
 
-use cluster::registration::Phase;
-use cluster::{ApiError, Cluster, GroupDefinitions, Settings, Tolerate, condition};
-use serde_json::json;
+use admission::config::NAMESPACE;
+use cluster::registration::{Phase, Registration};
+use cluster::{
+    ApiError, Cluster, DeploymentSafeguards, GroupDefinitions, IgnoreStatus, NewCondition, SafeguardsStatus,
+};
 
-/// What the cluster does by itself. The registrations are derived from this, so it is written before they are.
-pub async fn record_surroundings(cluster: &Cluster) -> Result<(), ApiError> {
-    let Some(Settings(stored)) = Settings::read(cluster).await? else { return Ok(()) };
-    let mut resource = stored.clone();
-    resource["status"]["policyGroups"] = json!(GroupDefinitions::read(cluster).await?);
-    if let Some(is_on) = cluster.has_built_in_admission(admission::config::NAMESPACE).await? {
-        resource["status"]["builtInPodSecurity"] = is_on.into();
+const IN_FORCE: &str = "InForce";
+
+/// Records who owns the policy groups' CRDs, and whether the API server enforces Pod Security labels itself. The
+/// registrations are derived from both, so this comes before they are written.
+pub async fn record_cluster_features(cluster: &Cluster) -> Result<(), ApiError> {
+    let Some(safeguards) = DeploymentSafeguards::read(cluster).await? else { return Ok(()) };
+    let mut status = safeguards.status.clone();
+    status.policy_groups = Some(GroupDefinitions::read(cluster).await?);
+    if let Some(is_on) = cluster.has_built_in_admission(NAMESPACE).await? {
+        status.built_in_pod_security = Some(is_on);
     }
-    if resource != stored {
-        cluster.replace(&Settings::status_address(), &resource).await?;
-    }
-    Ok(())
+    write_if_changed(cluster, safeguards, status).await
 }
 
-pub async fn update(cluster: &Cluster) -> Result<(), ApiError> {
-    let Some(settings) = Settings::read(cluster).await? else { return Ok(()) };
-    let (stored, error) = (&settings.0["status"], settings.error());
+/// Records the Ready condition, and the spec to fall back to if a later one is invalid.
+pub async fn record_readiness(cluster: &Cluster) -> Result<(), ApiError> {
+    let Some(safeguards) = DeploymentSafeguards::read(cluster).await? else { return Ok(()) };
+    let error = safeguards.error();
     let (reason, message) = match &error {
-        Some(error) if settings.configuration_in_force().is_some() => {
+        Some(error) if safeguards.configuration_in_force().is_some() => {
             ("InvalidConfiguration", format!("{error}. The last valid configuration stays in force"))
         }
         Some(error) => ("InvalidConfiguration", format!("{error}. Nothing is in force")),
-        None if settings.is_suspended() => ("Suspended", "The webhook is not registered".into()),
-        None if cluster.get(&Phase::Validate.address()).await?.is_none() => {
-            ("Starting", "The webhook is not registered yet".into())
+        None if safeguards.is_suspended() => ("Suspended", "The webhook is not registered".into()),
+        None if !Registration::read(cluster, Phase::Validate.address()).await?.exists() => {
+            (SafeguardsStatus::STARTING, "The webhook is not registered yet".into())
         }
-        None => ("InForce", "The webhook is registered with this configuration".into()),
+        None => (IN_FORCE, "The webhook is registered with this configuration".into()),
     };
-    let mut status = if stored.is_object() { stored.clone() } else { json!({}) };
-    status["observedGeneration"] = settings.generation().into();
-    let previous = &stored["conditions"][0];
-    status["conditions"] =
-        json!([condition("Ready", reason == "InForce", [reason, &message], settings.generation(), previous)]);
+    let ready = NewCondition {
+        type_: SafeguardsStatus::READY,
+        is_true: reason == IN_FORCE,
+        reason,
+        message: &message,
+        observed_generation: safeguards.generation(),
+    };
+    let mut status = safeguards.status.clone();
+    status.observed_generation = Some(safeguards.generation());
+    status.conditions = vec![ready.after(&status.conditions)];
     if error.is_none() {
-        status["lastValidSpec"] = settings.0["spec"].clone();
+        status.last_valid_spec = Some(safeguards.fields());
     }
-    if status != *stored {
-        let mut resource = settings.0.clone();
-        resource["status"] = status;
-        // A conflict means a newer version, whose event brings this round again.
-        cluster
-            .replace(&Settings::status_address(), &resource)
-            .await
-            .tolerate(&[ApiError::CONFLICT, ApiError::NOT_FOUND])?;
+    // A conflict means that there is a newer version, and its watch event starts another pass.
+    write_if_changed(cluster, safeguards, status).await.ignore_status(&[ApiError::CONFLICT, ApiError::NOT_FOUND])?;
+    Ok(())
+}
+
+async fn write_if_changed(
+    cluster: &Cluster,
+    mut safeguards: DeploymentSafeguards,
+    status: SafeguardsStatus,
+) -> Result<(), ApiError> {
+    if status != safeguards.status {
+        safeguards.status = status;
+        DeploymentSafeguards::api(cluster).replace_status(&safeguards).await?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use admission::cluster_state::ClusterState;
 use admission::config::pod_security::Standard;
 use admission::{Context, Snapshot};
 use bumpalo::Bump;
-use cluster::{ApiError, ResourceType, Selection};
+use cluster::{ApiError, ListOptions, ResourceType};
 use model::json::{JsonReader, node_from_value};
 use model::kind::Kind;
 use model::object::Object;
@@ -73,7 +73,7 @@ async fn existing_pod_warnings(namespace: &str, standard: Standard, state: &Stat
     let collection = ResourceType::of(Kind::Pod).at(namespace, "");
     let mut pods = ExistingPods::new(standard);
     let mut unseen = None;
-    let listing = cluster.for_each_page(&collection, Selection::default(), |items, remaining| {
+    let listing = cluster.for_each_page(&collection, ListOptions::default(), |items, remaining| {
         let arena = Bump::new();
         let context = Context::new(&config, &state.cluster_state, &arena);
         let nodes = items.iter().filter_map(|item| JsonReader::for_api(&arena, usize::MAX).read(item.get()).ok());

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::parity::{PLAIN, built_in_objects};
-use crate::need;
 use crate::support::api::{Answer, Api};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Spoil, deployment, list, pod};
@@ -18,8 +17,9 @@ pub fn answers(api: &Api) -> Vec<Answer> {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn dry_run_says_what_the_built_in_plugin_says_byte_for_byte() {
-    let _cluster = need!(Cluster::empty());
+    let _cluster = Cluster::empty();
     let (answers, namespaces) = (answers(&Api::through("kubectl")), random_pods::namespaces());
     let objects = random_pods::objects(&namespaces);
     let flags = "-o json --excluded-ns '*'";
@@ -60,8 +60,9 @@ pub fn configuration(folder: &Folder, settings: Value) -> String {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn defaults_fill_in_for_missing_labels_and_nothing_is_said_twice() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let [plain, exempt, labelled, open] =
         ["plain", "exempt", "labelled", "open"].map(|prefix| cluster.namespace(prefix));
     kubectl(&format!("label namespace {labelled} pod-security.kubernetes.io/enforce=restricted")).ok();
@@ -111,9 +112,10 @@ fn defaults_fill_in_for_missing_labels_and_nothing_is_said_twice() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn suggested_labels_draw_no_warning_and_stricter_ones_do() {
-    let root = need!(data("manifests"));
-    let cluster = need!(Cluster::installed());
+    let root = data("manifests");
+    let cluster = Cluster::installed();
     cluster.update("--suspend");
     let mut levels = Vec::new();
     for files in PLAIN {

@@ -8,7 +8,6 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::parity::{PLAIN, built_in_objects};
-use crate::need;
 use crate::support::api::Api;
 use crate::support::cluster::Cluster;
 use crate::support::groups::{GroupSpoil, activate, alone, labelled};
@@ -55,9 +54,10 @@ fn broken_rules(object: &Value) -> Vec<&'static str> {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn the_counts_agree_with_a_tally_of_what_kubectl_gets() {
-    let root = need!(data("manifests"));
-    let cluster = need!(Cluster::empty());
+    let root = data("manifests");
+    let cluster = Cluster::empty();
     safeguards("create --level Warn").ok();
     let at_rest = |object: Value| match object["kind"].as_str().unwrap() {
         "Deployment" | "StatefulSet" => Some(object.replicas(0)),
@@ -137,12 +137,13 @@ fn the_counts_agree_with_a_tally_of_what_kubectl_gets() {
     shop.apply(&service("web", "web")).ok();
     in_shop("--rule probes").says("1 of 2 objects");
     in_shop("--rule probes").says(&format!("Deployment {shop}/web in test"));
-    need!(Terminal::run("kubectl safeguards audit")).expect("Fix first").expect("compliant: ");
+    Terminal::run("kubectl safeguards audit").expect("Fix first").expect("compliant: ");
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn no_owner_selector_or_broken_api_hides_a_pod() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     cluster.update("--level Warn --pss-level Baseline");
     let shop = cluster.namespace("shop");
     let version = |name: &str| json!([{"name": name, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]);
@@ -199,8 +200,9 @@ fn no_owner_selector_or_broken_api_hides_a_pod() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn what_only_a_pod_shows_is_under_its_workload_and_exemptions_are_listed() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
     let soon = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(72)).strftime("%F").to_string();
     let exemption = |rule: &str, expires: &str| json!({"rules": [rule], "namespace": shop.0, "reason": format!("{rule} can wait"), "expires": expires});
@@ -245,8 +247,9 @@ fn what_only_a_pod_shows_is_under_its_workload_and_exemptions_are_listed() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_partial_audit_says_so_in_every_format() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let (shop, folder) = (cluster.namespace("shop"), Folder::new());
     cluster.namespace_named("calico-system").apply(&deployment("platform").image("nginx")).ok();
     shop.apply(&list([deployment("good"), deployment("bad").image("nginx")])).ok();
@@ -290,8 +293,9 @@ fn a_partial_audit_says_so_in_every_format() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_listing_goes_on_after_its_token_has_expired() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let (shop, api, folder) = (cluster.namespace("shop"), std::sync::Arc::new(Api::through("kubectl")), Folder::new());
     for index in 0..1100 {
         let headless = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": format!("s{index}"), "namespace": shop.0}, "spec": {"clusterIP": "None"}});

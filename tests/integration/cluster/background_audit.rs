@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::api::Api;
 use crate::support::cluster::{Cluster, ours};
 use crate::support::objects::{Spoil, deployment, list, storage_class};
@@ -38,8 +37,9 @@ fn await_two_passes() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn fixing_a_workload_clears_it_from_show_the_gauges_and_its_report() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let definitions =
         list([definition("PolicyReport", "Namespaced"), definition("ClusterPolicyReport", "Cluster")]).to_string();
     piped("kubectl apply -f - && kubectl wait crd --all --for condition=Established", &definitions).ok();
@@ -111,7 +111,8 @@ fn fixing_a_workload_clears_it_from_show_the_gauges_and_its_report() {
     safeguards("update --audit-interval 1s").exits(2).says("5s or more");
     safeguards("update --audit-interval 0").ok();
     eventually("the audit to end", || reports().len() == 1 && !safeguards("show").out.contains("compliant"));
-    cluster.update("--audit-interval 1h --level Enforce");
+    // This strands the privileged Deployment, whose report must then say "fail".
+    cluster.update("--audit-interval 1h --level Enforce --allow-disruption");
     eventually("a pass for the new configuration", || {
         report_on("left").is_some_and(|report| report["summary"]["fail"] == 1)
     });
@@ -121,8 +122,9 @@ fn fixing_a_workload_clears_it_from_show_the_gauges_and_its_report() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn turning_it_off_ends_a_pass_that_is_under_way() {
-    let cluster = need!(Cluster::disposable());
+    let cluster = Cluster::disposable();
     let definition = definition("PolicyReport", "Namespaced").to_string();
     cluster.update("--audit-interval 0");
     piped("kubectl apply -f - && kubectl wait crd --all --for condition=Established", &definition).ok();

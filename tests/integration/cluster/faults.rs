@@ -3,7 +3,6 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::need;
 use crate::support::cluster::{Cluster, Namespace, REGISTRATIONS, ours, traces};
 use crate::support::objects::{Spoil, list, pod};
 use crate::support::run::binary;
@@ -43,8 +42,9 @@ fn settle() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn failing_closed_no_request_goes_wrong_through_restarts_upgrades_and_renewals() {
-    let cluster = need!(Cluster::disposable());
+    let cluster = Cluster::disposable();
     let (shop, folder) = (cluster.namespace("shop"), Folder::new());
     cluster.update("--level Enforce --failure-policy Fail");
     let secret = |field: &str| {
@@ -79,8 +79,9 @@ fn failing_closed_no_request_goes_wrong_through_restarts_upgrades_and_renewals()
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_change_takes_effect_after_the_api_server_restarts() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
     cluster.update("--level Enforce --failure-policy Fail");
     sh("tests/test-cluster restart-apiserver").ok();
@@ -91,8 +92,9 @@ fn a_change_takes_effect_after_the_api_server_restarts() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn there_are_three_ways_out_of_an_outage() {
-    let cluster = need!(Cluster::disposable());
+    let cluster = Cluster::disposable();
     let (shop, staging) = (cluster.namespace("shop"), cluster.namespace("staging"));
     let (folder, network) = (Folder::new(), cluster.namespace("network"));
     let defaults = json!({"defaults": {"enforce": "baseline"}, "exemptions": {"namespaces": [network.0, staging.0]}});
@@ -123,8 +125,9 @@ fn there_are_three_ways_out_of_an_outage() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn suspend_and_resume_with_a_running_webhook() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let (shop, bad) = (cluster.namespace("shop"), pod("a").image("nginx"));
     let folder = Folder::new();
     let file = "{apiVersion: kubectl-safeguards.dev/v1, kind: DeploymentSafeguards, spec: {suspended: false}}";

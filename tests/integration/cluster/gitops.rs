@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use crate::need;
 use crate::support::cluster::{Cluster, REGISTRATIONS, ours, traces};
 use crate::support::objects::{Spoil, pod};
 use crate::support::{Folder, eventually, kubectl, safeguards};
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn rendered_manifests_give_a_working_installation_that_does_not_drift() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let (shop, folder) = (cluster.namespace("shop"), Folder::new());
     let image = safeguards("image --push localhost:5000/gitops").ok().out;
     assert_eq!(image, safeguards("image --push localhost:5000/gitops:again").ok().out);
@@ -33,8 +33,9 @@ fn rendered_manifests_give_a_working_installation_that_does_not_drift() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn an_invalid_configuration_leaves_the_last_good_one_in_force() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
     let patch = |spec: serde_json::Value| {
         kubectl(&format!("patch deploymentsafeguards default --type merge -p '{}'", json!({"spec": spec})))
@@ -61,8 +62,9 @@ fn an_invalid_configuration_leaves_the_last_good_one_in_force() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn tampering_is_healed_and_aks_is_not_fought() {
-    let _cluster = need!(Cluster::disposable());
+    let _cluster = Cluster::disposable();
     let name = "validatingwebhookconfiguration kubectl-safeguards";
     let registration = || {
         kubectl(&format!("get {name} -o json --ignore-not-found")).out.parse::<serde_json::Value>().unwrap_or_default()

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::api::Api;
 use crate::support::cluster::{Cluster, ours};
 use crate::support::groups::*;
@@ -16,9 +15,11 @@ use crate::support::wasm::{self, MISBEHAVIOURS, misbehaving};
 use crate::support::{eventually, safeguards};
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_failing_member_ends_in_time_never_accepts_and_delays_nobody() {
-    let (cluster, registry, silent) =
-        (need!(Cluster::installed()), need!(Registry::start(NODE)), HttpServer::start(NODE, |_| None));
+    let cluster = Cluster::installed();
+    let registry = Registry::start(NODE);
+    let silent = HttpServer::start(NODE, |_| None);
     cluster.replace_spec(
         json!({"level": "Warn", "registries": [registry.entry(), {"host": silent.address, "insecure": true}]}),
     );
@@ -28,7 +29,8 @@ fn a_failing_member_ends_in_time_never_accepts_and_delays_nobody() {
         .into();
     cases.push(("waits", signed(json!({"pubKeys": [registry.key("alice")]})), "its registry did not answer in time"));
     let negated = |(name, member, _): &(&str, Value, &str)| group(name, "!it()", json!({"it": member})).for_app(name);
-    let rego = json!({"module": registry.push_module("opa", &need!(wasm::rego("opa"))), "settings": {"forbidden": "bystander"}});
+    let rego =
+        json!({"module": registry.push_module("opa", &wasm::rego("opa")), "settings": {"forbidden": "bystander"}});
     let hanging = alone("hanging", json!({"module": format!("{}/module:v1", silent.address)}));
     apply(&hanging).ok();
     activate(
@@ -88,11 +90,13 @@ fn a_failing_member_ends_in_time_never_accepts_and_delays_nobody() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn the_pods_export_traces_and_restart_with_their_registry_down() {
-    let (cluster, registry) = (need!(Cluster::disposable()), need!(Registry::start(NODE)));
+    let cluster = Cluster::disposable();
+    let registry = Registry::start(NODE);
     let receiver = HttpServer::start(NODE, |_| Some(("200 OK".into(), Vec::new())));
     cluster.replace_spec(json!({"level": "Warn", "registries": [registry.entry()]}));
-    let (shop, module) = (cluster.namespace("shop"), registry.push_module("opa", &need!(wasm::rego("opa"))));
+    let (shop, module) = (cluster.namespace("shop"), registry.push_module("opa", &wasm::rego("opa")));
     let members =
         json!({"has_label": labelled("team"), "downloaded": {"module": module}, "never_asked": labelled("app")});
     let traced = group("traced", "(has_label() || downloaded()) || false && never_asked()", members);

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::cluster::{Cluster, REGISTRATIONS, ours, traces};
 use crate::support::groups::*;
 use crate::support::http::HttpServer;
@@ -17,8 +16,9 @@ fn denying_all() -> Value {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn an_invalid_group_is_refused_with_its_field_and_reason() {
-    let _cluster = need!(Cluster::installed());
+    let _cluster = Cluster::installed();
     let named = |name: &str| group("a", "true", json!({name: labelled("a")}));
     let saying = |expression: &str| named("a").spec(json!({"expression": expression}));
     let tenant = |group: Value| group.for_tenant("default");
@@ -58,10 +58,12 @@ fn an_invalid_group_is_refused_with_its_field_and_reason() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_tenant_reaches_only_its_own_namespace_and_the_listed_hosts() {
-    let (cluster, registry) = (need!(Cluster::installed()), need!(Registry::start(NODE)));
+    let cluster = Cluster::installed();
+    let registry = Registry::start(NODE);
     let unlisted = HttpServer::start(NODE, |_| Some(("404 Not Found".into(), Vec::new())));
-    let module = registry.push_module("approved/wapc", &need!(wasm::built("wapc")));
+    let module = registry.push_module("approved/wapc", &wasm::built("wapc"));
     let spec = json!({"level": "Warn", "registries": [registry.entry()], "allowedModules": [format!("{}/approved/", registry.host)]});
     cluster.replace_spec(spec.clone());
     let (own, other) = (cluster.namespace("own"), cluster.namespace("other"));
@@ -112,8 +114,9 @@ fn a_tenant_reaches_only_its_own_namespace_and_the_listed_hosts() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_group_that_denies_everything_leaves_every_way_out() {
-    let cluster = need!(Cluster::disposable());
+    let cluster = Cluster::disposable();
     let (shop, platform) = (cluster.namespace("shop"), cluster.namespace("platform"));
     cluster.update("--system-excluded-ns 'platform-*'");
     activate(&[&denying_all()]);
@@ -153,8 +156,9 @@ fn a_group_that_denies_everything_leaves_every_way_out() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn kubewardens_own_definitions_are_left_to_it() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     kubectl("create -f manifests/groups.yaml && kubectl delete clusterrole kubectl-safeguards-edit").ok();
     let versions = || {
         kubectl("get crd -o jsonpath='{.items[?(@.spec.group==\"policies.kubewarden.io\")].metadata.resourceVersion}'")

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::cluster::{Cluster, Namespace, ours};
 use crate::support::groups::*;
 use crate::support::objects::{Spoil, deployment, list, pod, service};
@@ -45,9 +44,11 @@ fn fields(causes: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn kubewardens_first_example_wants_a_tag_or_two_signatures() {
-    let example = need!(kubewarden_example("demo", "00010 1233344 1 2334456788882334456788882334 56 11"));
-    let (cluster, registry) = (need!(Cluster::installed()), need!(Registry::start(NODE)));
+    let example = kubewarden_example("demo", "00010 1233344 1 2334456788882334456788882334 56 11");
+    let cluster = Cluster::installed();
+    let registry = Registry::start(NODE);
     let mut keys = ["alice", "bob"].map(|name| registry.key(name)).into_iter();
     let with_our_key = |part: &str| match part.split_once("-----END PUBLIC KEY-----") {
         Some((_, rest)) => keys.next().unwrap().trim().replace('\n', &format!("\n{}", " ".repeat(16))) + rest,
@@ -99,9 +100,10 @@ fn kubewardens_first_example_wants_a_tag_or_two_signatures() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn kubewardens_second_example_wants_a_unique_selector_or_an_owner() {
-    let example = need!(kubewarden_example("demo-ctx-aware", "00010 1243434344 1 23345342334545 11"));
-    let cluster = need!(Cluster::installed());
+    let example = kubewarden_example("demo-ctx-aware", "00010 1243434344 1 23345342334545 11");
+    let cluster = Cluster::installed();
     let (shop, folder) = (cluster.namespace("shop"), Folder::new());
     apply_text(&example, "demo-ctx-aware");
     let owned =
@@ -128,8 +130,10 @@ fn kubewardens_second_example_wants_a_unique_selector_or_an_owner() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn real_modules_of_each_mode_are_pulled_once_and_run() {
-    let (cluster, registry) = (need!(Cluster::installed()), need!(Registry::start(NODE)));
+    let cluster = Cluster::installed();
+    let registry = Registry::start(NODE);
     let built = [
         ("opa", wasm::rego("opa")),
         ("gatekeeper", wasm::rego("gatekeeper")),
@@ -138,7 +142,7 @@ fn real_modules_of_each_mode_are_pulled_once_and_run() {
     ];
     let mut members = json!({});
     for (mode, wasm) in built {
-        registry.push_module(mode, &need!(wasm));
+        registry.push_module(mode, &wasm);
         let settings = json!({"forbidden": mode, "labels": ["app"], "action": "forbid-name", "argument": mode});
         members[mode] = json!({"module": format!("registry://modules.example/{mode}:v1"), "settings": settings});
     }
@@ -190,8 +194,9 @@ fn real_modules_of_each_mode_are_pulled_once_and_run() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn the_registration_and_the_status_follow_the_groups() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let (shop, excluded) = (cluster.namespace("shop"), cluster.namespace("excluded"));
     cluster.update(&format!("--excluded-ns {excluded}"));
     let watching = alone("team", labelled("team")).spec(json!({"mode": "monitor"}));

@@ -1,7 +1,6 @@
 use base64::Engine;
 use serde_json::json;
 
-use crate::need;
 use crate::offline::serve::{refuses_hostile_requests, serves_a_long_stream_in_flat_memory};
 use crate::support::cluster::{Cluster, ours};
 use crate::support::https::Endpoint;
@@ -9,8 +8,9 @@ use crate::support::objects::{Spoil, pod};
 use crate::support::{eventually, kubectl, sh};
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_webhook_pod_withstands_hostile_requests() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     cluster.update("--level Enforce --pss-level Baseline");
     eventually("two Pods", || ours().kubectl("get pods -o name").out.lines().count() == 2);
     let replica = ours().get("pods")["items"][0].take();
@@ -32,8 +32,9 @@ fn a_webhook_pod_withstands_hostile_requests() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn padding_is_no_way_in_while_failing_open() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     cluster.update("--level Enforce --pss-level Baseline");
     let padded = pod("a").with_container(json!({"env": [{"name": "PADDING", "value": "<".repeat(1 << 20)}]}));
     let shop = cluster.namespace("shop");
@@ -49,8 +50,9 @@ fn padding_is_no_way_in_while_failing_open() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn the_service_account_has_only_what_it_needs() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let as_webhook = "--as system:serviceaccount:safeguards-system:safeguards";
     let shop = cluster.namespace("shop");
     shop.kubectl("create secret generic private").ok();

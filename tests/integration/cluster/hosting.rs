@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use crate::need;
 use crate::support::cluster::{Cluster, ours, stored_spec};
 use crate::support::objects::{Spoil, pod};
 use crate::support::{Folder, kubectl, safeguards};
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn the_webhook_runs_on_the_host_network_and_a_downgrade_needs_force() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     safeguards("create --level Enforce --failure-policy Fail --host-network --port 9550")
         .ok()
         .says("only 1 of 2 replicas run");
@@ -37,8 +37,9 @@ fn the_webhook_runs_on_the_host_network_and_a_downgrade_needs_force() {
 
 /// `kind` itself needs Docker. What it does with an archive is this same import.
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_local_clusters_program_is_given_an_archive_that_containerd_loads() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let folder = Folder::new();
     let import =
         r#"exec nsenter --target "$(cat "$CLUSTER_DIR/pid")" --mount ctr --namespace k8s.io images import "$5""#;
@@ -58,8 +59,9 @@ fn a_local_clusters_program_is_given_an_archive_that_containerd_loads() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_push_uses_the_docker_configs_credentials() {
-    let _cluster = need!(Cluster::installed());
+    let _cluster = Cluster::installed();
     let folder = Folder::new();
     // The bcrypt hash of "secret".
     folder.write("htpasswd", "alice:$2b$05$USkgV3ojOp574BMlqTTLTe1ZIAA8a/kQ0EGbkkkewFsPrTe8OM6Ye\n");

@@ -1,23 +1,18 @@
 //! Each way to install the plugin, from an empty home folder to a protected cluster.
+//! The ways that compile it are in `tests/install-from-source`.
 
-use crate::need;
 use crate::support::cluster::{Cluster, traces};
 use crate::support::objects::{Spoil, pod};
 use crate::support::release::Release;
-use crate::support::{program, repository, sh};
-
-/// The dependencies of the tests' own build are reused, which is why these are debug builds.
-const CARGO_INSTALL: &str = "cargo install --quiet --offline --locked --debug --root .local --target-dir $TARGET";
+use crate::support::run::binary;
+use crate::support::{program, repository};
 
 fn protects_a_cluster(install: impl FnOnce(&Release) -> String) {
-    let cluster = need!(Cluster::empty());
-    let release = need!(Release::serve());
-    let (example, target) = (
-        repository().join("docs/examples/web.yaml"),
-        std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap(),
-    );
+    let cluster = Cluster::empty();
+    let release = Release::serve();
+    let example = repository().join("docs/examples/web.yaml");
     release.at_home("kubectl safeguards --version").exits(1);
-    release.at_home(&format!("TARGET={}; {}", target.display(), install(&release))).ok();
+    release.at_home(&install(&release)).ok();
     release.at_home(&format!("kubectl safeguards dry-run {}", example.display())).exits(1).says("denied[latest-tag]");
     release.at_home("kubectl safeguards create --level Enforce").ok();
     let shop = cluster.namespace("shop");
@@ -26,39 +21,28 @@ fn protects_a_cluster(install: impl FnOnce(&Release) -> String) {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn with_the_install_script() {
     protects_a_cluster(|release| format!("curl -fsS {}/releases/latest/download/install.sh | sh", release.url));
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn with_krew() {
-    need!(program("kubectl-krew"));
+    program("kubectl-krew");
     protects_a_cluster(|_| {
         "KREW_NO_UPGRADE_CHECK=1 kubectl krew install --manifest ../dist/safeguards.yaml --archive ../dist/*.tar.gz"
             .into()
     });
 }
 
+/// A build from source is linked dynamically, unlike a release, so its image must also hold its libraries.
 #[test]
-fn with_cargo_from_git() {
-    let clone = format!(
-        "git init -q ../clone && (cd {} && git ls-files -z | xargs -0 cp --parents -t $OLDPWD/../clone)",
-        repository().display()
-    );
-    let commit =
-        "git -C ../clone add . && git -C ../clone -c user.name=test -c user.email=test@localhost commit -qm test";
-    // Offline, cargo will not clone even a folder. Asking for a crate that is not there clones it and stops.
-    let fetch = "cargo install --git file://$PWD/../clone no-such-crate 2>/dev/null || true";
-    protects_a_cluster(|_| format!("{clone}; {commit}; {fetch}; {CARGO_INSTALL} --git file://$PWD/../clone"));
-}
-
-#[test]
-fn with_cargo_from_the_packaged_crate() {
-    let package = format!(
-        "cargo package --quiet --offline --locked --allow-dirty --no-verify --target-dir . --manifest-path {}/Cargo.toml",
-        repository().display()
-    );
-    protects_a_cluster(|_| format!("{package}; tar -xzf package/*.crate; {CARGO_INSTALL} --path kubectl-safeguards-*"));
+#[ignore = "needs the test cluster"]
+fn with_a_binary_that_cargo_built() {
+    let built = env!("CARGO_BIN_EXE_kubectl-safeguards");
+    let installed = ".local/bin/kubectl-safeguards";
+    protects_a_cluster(|_| format!("install -D --strip {built} {installed}; ldd {installed} | grep libc.so"));
 }
 
 /// The commands of a page's `sh` and `console` blocks, each with the exit code that its comment or its output implies.
@@ -77,20 +61,19 @@ fn commands(page: &str) -> Vec<(String, i32)> {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn the_readme_and_the_getting_started_page_work_as_written() {
-    let _cluster = need!(Cluster::empty());
-    let release = need!(Release::serve());
-    // The packaging script's settings, so that the build from source finds its work done.
-    let host = sh("rustc -vV | sed -n 's/^host: //p'").ok().out;
-    let flags = sh("sed -n 's/^STATIC_FLAGS=//p' .ci/package").ok().out;
-    let as_packaged = format!("CARGO_NET_OFFLINE=true CARGO_BUILD_TARGET={} RUSTFLAGS={}", host.trim(), flags.trim());
+    let _cluster = Cluster::empty();
+    let release = Release::serve();
     let all = [commands("README.md"), commands("docs/getting-started.md")].concat();
     assert!(all.len() > 10);
     // `tests/run` is what runs this test.
     for (command, code) in all.iter().filter(|(command, _)| !command.starts_with("tests/run")) {
-        let settings =
-            if command.starts_with("./install.sh") { as_packaged.as_str() } else { "CARGO_NET_OFFLINE=true" };
-        release.at_home(&format!("cd {}; export {settings}; {command}", repository().display())).exits(*code);
+        // Two commands would compile. They get the binary under test instead; `tests/install-from-source` compiles.
+        let command = command
+            .replace("cargo run --quiet --", &binary().display().to_string())
+            .replace("./install.sh", &format!("./install.sh --base-url {}/dist", release.url));
+        release.at_home(&format!("cd {}; {command}", repository().display())).exits(*code);
     }
     assert_eq!(traces(), "");
 }

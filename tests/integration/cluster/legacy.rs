@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use crate::need;
 use crate::support::cluster::Cluster;
 use crate::support::objects::{IDLE, Spoil, deployment, job};
 use crate::support::{eventually, kubectl};
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn what_ran_before_enforce_keeps_running() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
     crate::support::sh(&format!("crane tag {IDLE} latest")).ok();
     let spoil = json!({"image": "localhost:5000/idle", "livenessProbe": null, "readinessProbe": null});

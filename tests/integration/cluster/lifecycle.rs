@@ -2,15 +2,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::need;
 use crate::support::cluster::{Cluster, REGISTRATIONS, ours, stored_spec, traces};
 use crate::support::objects::{Spoil, deployment, list, pod};
 use crate::support::run::{command, piped};
 use crate::support::{Folder, eventually, kubectl, safeguards, sh};
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn create_protects_at_once_and_delete_leaves_nothing() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let shop = cluster.namespace("shop");
     for command in ["show", "update --level Warn"] {
         safeguards(command).exits(2).says("not installed").says("kubectl safeguards create");
@@ -41,8 +41,9 @@ fn create_protects_at_once_and_delete_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn update_changes_only_what_it_names_and_is_in_force_when_it_returns() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let (shop, folder) = (cluster.namespace("shop"), Folder::new());
     let image = || ours().get("deployment safeguards")["spec"]["template"].clone();
     let before = image();
@@ -80,8 +81,9 @@ fn update_changes_only_what_it_names_and_is_in_force_when_it_returns() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn concurrent_updates_all_hold() {
-    let _cluster = need!(Cluster::installed());
+    let _cluster = Cluster::installed();
     sh("for n in 1 2 3 4; do kubectl safeguards update --add-excluded-ns n$n & pids+=($!); done; for p in ${pids[@]}; do wait $p || exit; done").ok();
     sh("kubectl safeguards update --level Enforce & first=$!; kubectl safeguards update --rule probes=Enforce && wait $first").ok();
     assert_eq!((&stored_spec()["level"], &stored_spec()["rules"]), (&json!("Enforce"), &json!({"probes": "Enforce"})));
@@ -91,8 +93,9 @@ fn concurrent_updates_all_hold() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_refused_create_changes_nothing() {
-    let _cluster = need!(Cluster::empty());
+    let _cluster = Cluster::empty();
     safeguards("create --level Enforce --as nobody")
         .exits(2)
         .says("you lack permission")
@@ -117,8 +120,9 @@ fn a_refused_create_changes_nothing() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn an_image_that_cannot_be_pulled_is_reported_and_registers_nothing() {
-    let _cluster = need!(Cluster::empty());
+    let _cluster = Cluster::empty();
     let started = Instant::now();
     safeguards("create --level Enforce --image localhost:5000/missing:1")
         .exits(2)
@@ -134,9 +138,10 @@ fn an_image_that_cannot_be_pulled_is_reported_and_registers_nothing() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_killed_create_is_finished_by_the_next_or_removed_by_delete() {
     use std::io::BufRead;
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let kill_at = |step: &str| {
         let mut child = command("exec kubectl safeguards create --level Enforce")
             .stderr(std::process::Stdio::piped())
@@ -163,8 +168,9 @@ fn a_killed_create_is_finished_by_the_next_or_removed_by_delete() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn platform_namespaces_that_exist_are_excluded_and_the_users_own_namespace_stays() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let [calico, gke] = ["calico-system", "gke-test"].map(|name| cluster.namespace_named(name));
     cluster.namespace_named("safeguards-system").kubectl("create secret generic pull").ok();
     safeguards("create --level Enforce --no-wait --image-pull-secret pull")

@@ -1,6 +1,5 @@
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Spoil, deployment, limit_range, pod, service};
 use crate::support::run::{piped, rules_of};
@@ -11,8 +10,9 @@ fn titles(results: &[Value]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn live_objects_are_judged_as_new_and_pods_under_their_workload() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let (shop, other) = (cluster.namespace("shop"), cluster.namespace("other"));
     shop.apply(&deployment("web").bare().with_container(json!({"readinessProbe": null})).replicas(1)).ok();
     shop.apply(&pod("alone")).ok();
@@ -46,8 +46,9 @@ fn live_objects_are_judged_as_new_and_pods_under_their_workload() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn from_cluster_predicts_what_apply_does() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let legacy = deployment("legacy")
         .bare()
         .image("nginx")
@@ -60,7 +61,8 @@ fn from_cluster_predicts_what_apply_does() {
         shop.apply(&limit_range(json!({"type": "Container", "max": {"memory": "1Gi"}}))).ok();
         (shop, apply)
     });
-    cluster.update("--level Enforce --pss-level Baseline");
+    // The privileged Deployment could make no Pod under Baseline. It stays, to be updated below.
+    cluster.update("--level Enforce --pss-level Baseline --allow-disruption");
     for (shop, apply) in shops {
         for (object, verdict) in [
             (deployment("new").image("nginx"), "denied"),

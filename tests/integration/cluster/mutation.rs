@@ -1,6 +1,5 @@
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Spoil, deployment, job, limit_range, pod};
 use crate::support::{Folder, program, sh};
@@ -10,8 +9,9 @@ fn resources(workload: &Value) -> &Value {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn applying_again_rolls_nothing_and_a_later_request_is_kept() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     cluster.update("--level Enforce");
     for apply in ["apply", "apply --server-side"] {
         let (shop, bare) = (cluster.namespace("shop"), deployment("web").bare());
@@ -60,8 +60,9 @@ fn applying_again_rolls_nothing_and_a_later_request_is_kept() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_mutated_pod_runs() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     cluster.update("--level Enforce");
     let shop = cluster.namespace("shop");
     shop.apply(&deployment("web").bare().replicas(1)).ok();
@@ -72,8 +73,9 @@ fn a_mutated_pod_runs() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_limit_range_never_makes_the_mutation_invalid() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     cluster.update("--level Enforce");
     for (limits, memory) in [
         (json!({"type": "Container", "max": {"memory": "1Gi", "cpu": "100m"}}), "1Gi"),
@@ -92,9 +94,10 @@ fn a_limit_range_never_makes_the_mutation_invalid() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn helm_and_the_scale_subresource_work_at_enforce() {
-    need!(program("helm"));
-    let cluster = need!(Cluster::installed());
+    program("helm");
+    let cluster = Cluster::installed();
     cluster.update("--level Enforce --pss-level Restricted --failure-policy Fail");
     let (shop, chart) = (cluster.namespace("shop"), Folder::new());
     chart.write("Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n");

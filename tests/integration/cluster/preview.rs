@@ -1,7 +1,6 @@
 use serde_json::json;
 
 use super::parity::{PLAIN, built_in_objects};
-use crate::need;
 use crate::support::cluster::{Cluster, Namespace, stored_spec, traces};
 use crate::support::objects::{Spoil, deployment, list};
 use crate::support::terminal::Terminal;
@@ -13,9 +12,10 @@ fn run_privileged(namespace: &Namespace) {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn the_preview_lists_the_damage_and_refuses_to_strand_a_pod() {
-    let root = need!(data("manifests"));
-    let cluster = need!(Cluster::empty());
+    let root = data("manifests");
+    let cluster = Cluster::empty();
     let applications = PLAIN.map(|files| {
         let namespace = cluster.namespace("app");
         let objects =
@@ -63,8 +63,9 @@ fn the_preview_lists_the_damage_and_refuses_to_strand_a_pod() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn prompts_choose_the_level_and_the_exclusions_and_ctrl_c_changes_nothing() {
-    let cluster = need!(Cluster::empty());
+    let cluster = Cluster::empty();
     let (agents, shop) = (cluster.namespace("agents"), cluster.namespace("shop"));
     run_privileged(&agents);
     shop.apply(&deployment("web").image("nginx")).ok();
@@ -75,13 +76,13 @@ fn prompts_choose_the_level_and_the_exclusions_and_ctrl_c_changes_nothing() {
     };
     let prompts = [("Level:", "Down Enter"), ("Namespaces to exclude", "Enter"), ("Go ahead?", "")];
     for stop in 0..prompts.len() {
-        let terminal = need!(Terminal::run(create));
+        let terminal = Terminal::run(create);
         prompts[..stop].iter().for_each(|(prompt, keys)| _ = terminal.expect(prompt).press(keys));
         interrupt(terminal.expect(prompts[stop].0));
     }
     assert_eq!(traces(), "");
 
-    let terminal = need!(Terminal::run(create));
+    let terminal = Terminal::run(create);
     terminal.expect("Level:").press("Down Enter").expect("1 denied, 0 mutated, 1 Pod stranded").press("Space Enter");
     terminal.expect(&format!("{create} --level Enforce --excluded-ns {agents}")).expect("exit=0");
     assert_eq!(
@@ -89,12 +90,9 @@ fn prompts_choose_the_level_and_the_exclusions_and_ctrl_c_changes_nothing() {
         (&json!("Enforce"), &json!([agents.0]))
     );
 
-    interrupt(need!(Terminal::run("kubectl safeguards delete")).expect("Delete the safeguards"));
-    need!(Terminal::run("kubectl safeguards delete"))
-        .expect("Delete the safeguards")
-        .press("n")
-        .expect("Nothing was changed");
+    interrupt(Terminal::run("kubectl safeguards delete").expect("Delete the safeguards"));
+    Terminal::run("kubectl safeguards delete").expect("Delete the safeguards").press("n").expect("Nothing was changed");
     safeguards("show").ok();
-    need!(Terminal::run("kubectl safeguards delete")).expect("Delete the safeguards").press("y").expect("exit=0");
+    Terminal::run("kubectl safeguards delete").expect("Delete the safeguards").press("y").expect("exit=0");
     assert_eq!(traces(), "");
 }

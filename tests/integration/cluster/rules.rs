@@ -1,6 +1,5 @@
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Spoil, daemon_set, deployment, pod, service, storage_class};
 use crate::support::run::piped;
@@ -13,7 +12,7 @@ enum AtEnforce {
 }
 
 fn namespaced(rule: &str, bad: Value, good: Value, at_enforce: AtEnforce) {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let (shop, excluded) = (cluster.namespace("shop"), cluster.namespace("excluded"));
     for namespace in [&shop, &excluded] {
         namespace.apply(&service("first", "web")).ok();
@@ -38,44 +37,52 @@ fn web() -> Value {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn probes() {
     namespaced("probes", web().with_container(json!({"readinessProbe": null})), web(), AtEnforce::Denied);
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn resource_requests() {
     namespaced("resource-requests", web().with_container(json!({"resources": null})), web(), AtEnforce::Mutated);
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn anti_affinity() {
     namespaced("anti-affinity", web().with_pod(json!({"topologySpreadConstraints": null})), web(), AtEnforce::Mutated);
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn latest_tag() {
     namespaced("latest-tag", web().image("localhost:5000/idle"), web(), AtEnforce::Denied);
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn allowed_images() {
     namespaced("allowed-images", web().image("localhost:5001/idle:1.0"), web(), AtEnforce::Denied);
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn reserved_labels() {
     let labelled = web().with(json!({"metadata": {"labels": {"kubernetes.azure.com/team": "a"}}}));
     namespaced("reserved-labels", labelled, web(), AtEnforce::Denied);
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn unique_selectors() {
     namespaced("unique-selectors", service("second", "web"), service("second", "api"), AtEnforce::Denied);
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn csi_storage_class() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let any = cluster.namespace("any");
     let (bad, good) = (storage_class("kubernetes.io/azure-disk"), storage_class("disk.csi.azure.com"));
     any.try_create(&bad).warned("csi-storage-class");
@@ -86,8 +93,9 @@ fn csi_storage_class() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn node_edits() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let edit = |arguments: &str| kubectl(&format!("{arguments} --dry-run=server"));
     edit("label node node-1 disk=ssd").warned("node-edits");
     cluster.update("--level Enforce");
@@ -100,8 +108,9 @@ fn node_edits() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn reserved_taints() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let taint = |key: &str| kubectl(&format!("taint node node-1 {key}=true:NoSchedule --dry-run=server -o json"));
     assert_eq!(
         taint("CriticalAddonsOnly").warned("reserved-taints").json()["spec"]["taints"][0]["key"],
@@ -113,8 +122,9 @@ fn reserved_taints() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn pod_security_levels_deny_at_apply_time() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
     let as_root = web().with_pod(json!({"securityContext": null}));
     cluster.update("--level Enforce");
@@ -130,8 +140,9 @@ fn pod_security_levels_deny_at_apply_time() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn single_rules_and_namespaces_have_their_own_levels_in_the_cluster_and_in_dry_run() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let [shop, staging, preview] = ["shop", "staging", "preview"].map(|prefix| cluster.namespace(prefix));
     let bad = web().image("nginx").with_container(json!({"readinessProbe": null}));
     let flags = "--level Enforce --rule probes=Disabled --warn-ns 'staging-*' --excluded-ns 'pre?iew-*'";
@@ -149,8 +160,9 @@ fn single_rules_and_namespaces_have_their_own_levels_in_the_cluster_and_in_dry_r
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn an_exemption_covers_one_daemon_set_and_its_pods_until_it_expires() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let logging = cluster.namespace("logging");
     let mounting =
         |name: &str| daemon_set(name).with_pod(json!({"volumes": [{"name": "logs", "hostPath": {"path": "/tmp"}}]}));
@@ -174,8 +186,9 @@ fn an_exemption_covers_one_daemon_set_and_its_pods_until_it_expires() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn a_custom_kind_is_judged_and_mutated_and_keeps_its_unknown_fields() {
-    let cluster = need!(Cluster::installed());
+    let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     for (group, version, kind, plural) in

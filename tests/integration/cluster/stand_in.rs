@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::admission::{answers, configuration};
-use crate::need;
 use crate::support::api::{Answer, Api};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Spoil, deployment, namespace, pod};
@@ -108,8 +107,9 @@ fn story(api: &Api, kubectl: &str) -> Vec<Answer> {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn with_the_plugin_off_the_webhook_answers_in_its_place() {
-    let _cluster = need!(Cluster::empty());
+    let _cluster = Cluster::empty();
     let (second, oracle) = (Second::start(), Api::through("kubectl"));
     second
         .kubectl("safeguards create --level Warn --excluded-ns '*'")

@@ -1,9 +1,9 @@
-use crate::need;
 use crate::support::{Folder, program, sh};
 
 #[test]
+#[ignore = "needs kubectl"]
 fn kubectl_completes_levels_rules_and_flags_through_the_shim() {
-    need!(program("kubectl"));
+    program("kubectl");
     let folder = Folder::new();
     folder.sh("kubectl safeguards completion kubectl | install /dev/stdin kubectl_complete-safeguards").ok();
     let offers = |line: &str| {
@@ -20,8 +20,10 @@ fn kubectl_completes_levels_rules_and_flags_through_the_shim() {
 }
 
 #[test]
+#[ignore = "needs zsh, fish"]
 fn each_shell_gets_a_script_that_it_accepts() {
-    need!(program("zsh").and(program("fish")));
+    program("zsh");
+    program("fish");
     let words = "COMP_WORDS=(kubectl-safeguards create --pss-level R) COMP_CWORD=3 COMP_TYPE=9";
     let in_bash = format!(
         "source <(kubectl-safeguards completion bash); {words}; _clap_complete_kubectl_safeguards x R; echo $COMPREPLY"

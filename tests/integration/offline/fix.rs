@@ -1,7 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::reading::we_read;
-use crate::need;
 use crate::support::objects::{Spoil, pod};
 use crate::support::{Folder, data};
 
@@ -245,13 +244,14 @@ fn acl() -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "needs a file system with ACLs"]
 #[cfg(target_os = "linux")]
 fn a_fix_keeps_acls_and_extended_attributes_and_inherits_none() {
     const ACL: &str = "system.posix_acl_access";
     let folder = Folder::new();
     let [marked, plain] = ["marked.yaml", "plain.yaml"].map(|name| folder.write(name, BEFORE));
     let is_set = xattr::set(&marked, ACL, &acl()).and(xattr::set(&marked, "user.team", b"shop"));
-    need!(is_set.ok().or_else(|| crate::support::skip("a file system with ACLs and extended attributes")));
+    is_set.expect("this test needs a file system with ACLs and extended attributes");
     xattr::set(folder.path(), "system.posix_acl_default", &acl()).unwrap();
     let modes = folder.sh("stat -c '%n %a' *").ok().out;
     folder.safeguards("dry-run . --fix").ok();
@@ -263,17 +263,15 @@ fn a_fix_keeps_acls_and_extended_attributes_and_inherits_none() {
 }
 
 #[test]
+#[ignore = "needs root"]
 #[cfg(target_os = "linux")]
 fn a_fix_keeps_the_owner() {
-    need!(crate::support::program("setpriv"));
+    crate::support::program("setpriv");
     let folder = Folder::new();
     for name in ["root.yaml", "shared.yaml", "theirs.yaml"] {
         folder.write(name, BEFORE);
     }
-    // Only root can make files that belong to someone else.
-    if folder.sh("id -u").ok().out != "0\n" {
-        return;
-    }
+    assert_eq!(folder.sh("id -u").ok().out, "0\n", "this test needs root, to make files that belong to someone else");
     folder.sh("chown 1234:5678 * && chmod 640 root.yaml && chmod 660 shared.yaml && chmod 644 theirs.yaml").ok();
     let owners = folder.sh("stat -c '%n %u:%g %a' *").ok().out;
     folder.safeguards("dry-run root.yaml --fix").ok();
@@ -380,8 +378,9 @@ fn only_what_a_kustomization_in_the_repository_may_patch_is_left_alone() {
 }
 
 #[test]
+#[ignore = "needs the test data"]
 fn fixing_real_manifests_changes_only_the_lines_that_it_must() {
-    let root = need!(data("manifests"));
+    let root = data("manifests");
     let copy = Folder::new();
     copy.sh(&format!("cp -r --no-preserve=mode {}/. .", root.display())).ok();
     let mut expected = we_read(copy.safeguards("dry-run . -o manifests").out.as_bytes()).unwrap();

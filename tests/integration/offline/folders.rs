@@ -1,6 +1,5 @@
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::objects::{Spoil, deployment, limit_range, service};
 use crate::support::run::rules_of;
 use crate::support::{Folder, data, program, sh};
@@ -72,9 +71,11 @@ fn files_know_of_each_other() {
 }
 
 #[test]
+#[ignore = "needs the test data, helm, kubectl"]
 fn real_charts_and_overlays_are_judged_only_once_rendered() {
-    let root = need!(data("manifests"));
-    need!(program("helm").and(program("kubectl")));
+    let root = data("manifests");
+    program("helm");
+    program("kubectl");
     let run = |arguments: &str| sh(&format!("cd {} && kubectl-safeguards dry-run -o json {arguments}", root.display()));
     let whole =
         run(".").exits(1).says("--helm ./aks-store-demo/chart").says("-k ./aks-store-demo/kustomize/overlays/dev");

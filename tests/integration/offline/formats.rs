@@ -1,11 +1,10 @@
 use serde_json::json;
 
 use super::reading::we_read;
-use crate::need;
 use crate::support::objects::{Spoil, deployment, list, pod};
 use crate::support::run::{dry_run, piped};
 use crate::support::terminal::Terminal;
-use crate::support::{Folder, sh, skip};
+use crate::support::{Folder, sh, variable};
 
 const FORMATS: [&str; 8] = ["text", "table", "json", "yaml", "sarif", "junit", "github", "manifests"];
 const NASTY: &str = "a\"'<b>&%0A::error::x\u{1b}[31m\n[link](http://x){0}";
@@ -14,15 +13,13 @@ fn nasty() -> String {
     pod(NASTY).with_container(json!({"name": NASTY, "image": NASTY, "resources": null})).to_string()
 }
 
-fn python(script: &str, input: String) -> Option<String> {
-    if sh("/usr/bin/python3 -c 'import jsonschema, junitparser, yaml'").code != 0 {
-        return skip("Python with jsonschema, junitparser and yaml");
-    }
-    Some(
-        piped(&format!("/usr/bin/python3 -c 'import json, os, sys, jsonschema, junitparser, yaml; {script}'"), input)
-            .ok()
-            .out,
-    )
+fn python(script: &str, input: String) -> String {
+    let packages = "jsonschema, junitparser, yaml";
+    assert!(
+        sh(&format!("/usr/bin/python3 -c 'import {packages}'")).code == 0,
+        "this test needs Python with {packages}"
+    );
+    piped(&format!("/usr/bin/python3 -c 'import json, os, sys, {packages}; {script}'"), input).ok().out
 }
 
 #[test]
@@ -41,6 +38,7 @@ fn the_exit_code_is_the_same_in_every_format() {
 }
 
 #[test]
+#[ignore = "needs the test data, Python packages"]
 fn json_has_the_documented_shape_and_yaml_the_same_data() {
     let run = sh("kubectl-safeguards dry-run docs/examples/web.yaml --rule probes=Disabled -o json").exits(1);
     let mut report = run.json();
@@ -67,13 +65,14 @@ fn json_has_the_documented_shape_and_yaml_the_same_data() {
         (&excluded["verdict"], &excluded["findings"], &excluded["patch"]),
         (&json!("excluded"), &json!([]), &json!([]))
     );
-    let from_yaml = need!(python("json.dump(yaml.safe_load(sys.stdin), sys.stdout)", dry_run(nasty(), "-o yaml").out));
+    let from_yaml = python("json.dump(yaml.safe_load(sys.stdin), sys.stdout)", dry_run(nasty(), "-o yaml").out);
     assert_eq!(from_yaml.parse::<serde_json::Value>().unwrap(), dry_run(nasty(), "-o json").json());
 }
 
 #[test]
+#[ignore = "needs Python packages, the SARIF schema"]
 fn sarif_validates_against_the_published_schema() {
-    need!(std::env::var_os("SAFEGUARDS_TEST_SARIF_SCHEMA").or_else(|| skip("SAFEGUARDS_TEST_SARIF_SCHEMA")));
+    variable("SAFEGUARDS_TEST_SARIF_SCHEMA");
     let folder = Folder::new();
     folder.write(
         "my app/#1.json",
@@ -88,18 +87,19 @@ fn sarif_validates_against_the_published_schema() {
     assert_eq!(results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "my%20app/%231.json");
     assert!(results[2]["message"]["text"].as_str().unwrap().contains(r"\[link\](http://x){{0}}"));
     assert_eq!(sarif["invocations"][0]["executionSuccessful"], false);
-    need!(python(
+    python(
         r#"jsonschema.validate(json.load(sys.stdin), json.load(open(os.environ["SAFEGUARDS_TEST_SARIF_SCHEMA"])))"#,
-        run.out
-    ));
+        run.out,
+    );
 }
 
 #[test]
+#[ignore = "needs Python packages"]
 fn junit_loads_in_a_public_parser() {
     let input = format!("{}\n{}\n---\n: [", nasty(), pod("good"));
     let script = "report = junitparser.JUnitXml.fromstring(sys.stdin.buffer.read()); \
                   print(report.tests, report.failures, report.errors, [case.name for suite in report for case in suite][0])";
-    let said = need!(python(script, dry_run(input, "-o junit --allowed-images localhost:5000").out));
+    let said = python(script, dry_run(input, "-o junit --allowed-images localhost:5000").out);
     assert_eq!(said, "3 1 1 Pod default/a\"'<b>&%0A::error::x\\u{1b}[31m\\n[link](http://x){0}\n");
 }
 
@@ -145,11 +145,12 @@ fn repeats_are_folded_and_a_closed_pipe_is_quiet() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn colour_appears_only_on_a_terminal_that_wants_it() {
     let command = "kubectl-safeguards dry-run docs/examples/web.yaml";
-    let coloured = need!(Terminal::run(&format!("env -u NO_COLOR {command}")));
+    let coloured = Terminal::run(&format!("env -u NO_COLOR {command}"));
     assert!(coloured.expect("exit=1").screen_with_colours().contains("\u{1b}[91m"));
-    let plain = need!(Terminal::run(&format!("NO_COLOR=1 {command}")));
+    let plain = Terminal::run(&format!("NO_COLOR=1 {command}"));
     assert!(!plain.expect("exit=1").screen_with_colours().contains('\u{1b}'));
     sh(command).never_says("\u{1b}");
 }

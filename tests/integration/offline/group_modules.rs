@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::groups::{GroupSpoil, alone, group, objection_in};
 use crate::support::objects::{Spoil, list, namespace, pod, service};
 use crate::support::registry::Registry;
@@ -43,9 +42,10 @@ fn objection(member: Value, pod: Value) -> String {
 }
 
 #[test]
+#[ignore = "needs a registry and cosign, the test modules"]
 fn a_module_on_kubewardens_sdk_makes_every_host_call() {
-    let (folder, registry) = (Folder::new(), need!(Registry::start("127.0.0.1")));
-    let module = file(&folder, "m.wasm", need!(wasm::built("wapc")));
+    let (folder, registry) = (Folder::new(), Registry::start("127.0.0.1"));
+    let module = file(&folder, "m.wasm", wasm::built("wapc"));
     let (key, signed, unsigned) =
         (registry.key("alice"), registry.push_image("signed"), registry.push_image("unsigned"));
     registry.sign(&signed, "alice", "");
@@ -81,9 +81,10 @@ fn a_module_on_kubewardens_sdk_makes_every_host_call() {
 }
 
 #[test]
+#[ignore = "needs a registry and cosign, the test modules"]
 fn a_wasi_program_gets_its_streams_and_nothing_else() {
-    let (folder, registry) = (Folder::new(), need!(Registry::start("127.0.0.1")));
-    let (module, image) = (file(&folder, "m.wasm", need!(wasm::built("wasi"))), registry.push_image("app"));
+    let (folder, registry) = (Folder::new(), Registry::start("127.0.0.1"));
+    let (module, image) = (file(&folder, "m.wasm", wasm::built("wasi")), registry.push_image("app"));
     assert_eq!(objection(doing(&module, "forbid-name", "api"), pod("web")), "");
     assert_eq!(objection(doing(&module, "forbid-name", "web"), pod("web")), "the name web is taken");
     assert_eq!(objection(doing(&module, "read-file", &folder.write("private", "")), pod("web")), "it has no files");
@@ -98,9 +99,10 @@ fn a_wasi_program_gets_its_streams_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "needs opa"]
 fn rego_gets_settings_and_objects_where_its_dialect_expects_them() {
     let folder = Folder::new();
-    let [opa, gatekeeper] = need!(wasm::rego("opa").zip(wasm::rego("gatekeeper"))).into();
+    let [opa, gatekeeper] = ["opa", "gatekeeper"].map(wasm::rego);
     let [opa, gatekeeper] = [file(&folder, "opa.wasm", opa), file(&folder, "gatekeeper.wasm", gatekeeper)];
     assert_eq!(
         objection(opa.clone().with(json!({"settings": {"forbidden": "web"}})), pod("web")),
@@ -113,7 +115,7 @@ fn rego_gets_settings_and_objects_where_its_dialect_expects_them() {
     assert_eq!(objection(needing(json!(["app"])), pod("web")), "");
     assert_eq!(objection(reading(needing(json!([])), "Service"), pod("web")), "a Service has this name");
 
-    let rego = |body: &str| wasm::compile_rego(&format!("package p\n{body}"), "p/main").unwrap();
+    let rego = |body: &str| wasm::compile_rego(&format!("package p\n{body}"), "p/main");
     let undefined = rego("main := {\"response\": {\"allowed\": true}} if input.request.name == \"other\"");
     judge(file(&folder, "a.wasm", undefined), pod("web")).exits(2).says("its result is not an AdmissionReview");
     let fetching = rego("main := http.send({\"method\": \"GET\", \"url\": input.request.name})");
@@ -123,6 +125,7 @@ fn rego_gets_settings_and_objects_where_its_dialect_expects_them() {
 }
 
 #[test]
+#[ignore = "needs opa"]
 fn regos_built_ins_answer_as_opas_own_do() {
     let calls = r#"[
         sprintf("%s|%v|%d|%5d|%-5s|%05d|%.2f|%q|%x|100%%", ["a,\"b", [1, {"k": "v:w"}], 3, 4, "e", 6, 0.5, "q", 255]),
@@ -138,7 +141,7 @@ fn regos_built_ins_answer_as_opas_own_do() {
     ]"#;
     let source = format!("package p\nresults := {calls}\nviolation contains {{\"msg\": json.marshal(results)}}");
     let folder = Folder::new();
-    let module = file(&folder, "m.wasm", need!(wasm::compile_rego(&source, "p/violation")));
+    let module = file(&folder, "m.wasm", wasm::compile_rego(&source, "p/violation"));
     folder.write("p.rego", &source);
     let expected = folder.sh("opa eval --format raw --data p.rego data.p.results").ok().json();
     assert_eq!(serde_json::from_str::<Value>(&objection(module, pod("web"))).unwrap(), expected);
@@ -155,7 +158,9 @@ fn a_module_that_misbehaves_or_is_none_is_an_error() {
         let negated = group("a", "!it()", json!({"it": member})).on("", "services");
         // Were each of these waited for, the test would take minutes.
         let services = (0..200).map(|index| service(&format!("s{index}"), &format!("s{index}")));
-        let run = dry_run(list(services.chain([negated])).to_string(), "-o json").exits(2).says(expected);
+        // With little memory, a module reaches its limit well within its second, even on a busy machine.
+        let command = "SAFEGUARDS_MEMORY_MIB=64 kubectl-safeguards dry-run -f - -o json";
+        let run = piped(command, list(services.chain([negated])).to_string()).exits(2).says(expected);
         assert_eq!(run.json()["summary"]["denied"], 200);
     }
     let loading = |bytes: Vec<u8>| judge(file(&folder, "bad", bytes), pod("web")).exits(2);
@@ -171,9 +176,11 @@ fn a_module_that_misbehaves_or_is_none_is_an_error() {
 }
 
 #[test]
+#[ignore = "needs a registry and cosign, opa"]
 fn a_module_is_downloaded_once_and_kept() {
-    let (registry, cache) = (need!(Registry::start("127.0.0.1")), Folder::new());
-    let member = json!({"module": registry.push_module("labels", &need!(wasm::rego("gatekeeper"))), "settings": {"labels": ["team"]}});
+    let (registry, cache) = (Registry::start("127.0.0.1"), Folder::new());
+    let member =
+        json!({"module": registry.push_module("labels", &wasm::rego("gatekeeper")), "settings": {"labels": ["team"]}});
     let input = list([alone("one", member.clone()), alone("two", member), pod("web")]).to_string();
     let run = || piped(&format!("XDG_CACHE_HOME={} kubectl-safeguards dry-run -f -", cache.path().display()), &input);
     for _ in 0..2 {
@@ -185,7 +192,7 @@ fn a_module_is_downloaded_once_and_kept() {
     assert_eq!(registry.requests("/blobs/"), 2);
 
     // Over https://, from a server whose authority the configuration names.
-    let (wasm, issued) = (wasm::rego("opa").unwrap(), registry.behind_password("127.0.0.1"));
+    let (wasm, issued) = (wasm::rego("opa"), registry.behind_password("127.0.0.1"));
     let digest = registry.push_blob("files", "application/wasm", &wasm)["digest"].as_str().unwrap().to_owned();
     let url = format!("https://alice:hunter2@{}/v2/files/blobs/{digest}", issued.host);
     let spec = json!({"registries": [{"host": issued.host, "ca": issued.folder.read("ca.crt")}]});

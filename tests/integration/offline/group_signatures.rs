@@ -1,9 +1,8 @@
 //! Signatures that real cosign made, in a real registry.
 
-use ::registry::sha256;
+use registry::sha256;
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::groups::{alone, group, group_finding, native, signed};
 use crate::support::http::HttpServer;
 use crate::support::https::Server;
@@ -25,8 +24,9 @@ fn verifies(entry: Value, image: &str, flags: &str) -> bool {
 }
 
 #[test]
+#[ignore = "needs a registry and cosign"]
 fn a_key_verifies_only_what_it_signed() {
-    let registry = need!(Registry::start("127.0.0.1"));
+    let registry = Registry::start("127.0.0.1");
     let (alice, bob) = (registry.key("alice"), registry.key("bob"));
     for (format, flags) in FORMATS {
         let [image, unsigned, attested] =
@@ -66,8 +66,9 @@ fn a_key_verifies_only_what_it_signed() {
 }
 
 #[test]
+#[ignore = "needs a registry and cosign"]
 fn a_private_registry_takes_the_docker_config_and_a_ca() {
-    let open = need!(Registry::start("127.0.0.1"));
+    let open = Registry::start("127.0.0.1");
     let (key, image, private) = (open.key("alice"), open.push_image("team/app"), open.behind_password("127.0.0.1"));
     open.sign(&image, "alice", "");
     let configure = |registry: Value| {
@@ -100,8 +101,9 @@ fn a_private_registry_takes_the_docker_config_and_a_ca() {
 }
 
 #[test]
+#[ignore = "needs a registry and cosign"]
 fn no_spelling_of_an_image_escapes_its_glob_or_its_mirror() {
-    let registry = need!(Registry::start("127.0.0.1"));
+    let registry = Registry::start("127.0.0.1");
     let key = registry.key("alice");
     ["team/app", "library/app"].iter().for_each(|name| _ = registry.push_image(name));
     let digest = registry.crane(&format!("digest {}/team/app", registry.host));
@@ -136,8 +138,9 @@ fn no_spelling_of_an_image_escapes_its_glob_or_its_mirror() {
 
 /// The registry that the tests can run has neither tokens nor the referrers API, so a front adds them.
 #[test]
+#[ignore = "needs a registry and cosign"]
 fn tokens_and_the_referrers_api_are_used() {
-    let registry = need!(Registry::start("127.0.0.1"));
+    let registry = Registry::start("127.0.0.1");
     let (key, image, behind) = (registry.key("alice"), registry.push_image("app"), registry.host.clone());
     registry.sign(&image, "alice", "");
     let front = HttpServer::start("127.0.0.1", move |request| {
@@ -201,9 +204,10 @@ fn a_registry_that_misbehaves_is_an_error_and_never_unsigned() {
 }
 
 #[test]
+#[ignore = "needs a registry and cosign"]
 fn keyless_signatures_are_checked_against_the_trust_root() {
     let (registry, sigstore, stranger, folder) =
-        (need!(Registry::start("127.0.0.1")), Sigstore::new(), Sigstore::new(), Folder::new());
+        (Registry::start("127.0.0.1"), Sigstore::new(), Sigstore::new(), Folder::new());
     let root = folder.write("root.json", sigstore.trusted_root());
     let (trusting, github) = (format!("--trust-root {root}"), "https://token.actions.githubusercontent.com");
     let workflow = "https://github.com/shop/ci/.github/workflows/sign.yml@refs/heads/main";

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::browser::{Browser, ENTER, TAB};
 use crate::support::objects::{Spoil, deployment, list, pod};
 use crate::support::run::{dry_run, piped};
 use crate::support::{Folder, eventually};
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_report_of_twenty_thousand_objects_is_searched_filtered_and_opened() {
-    let (browser, folder) = (need!(Browser::start()), Folder::new());
+    let (browser, folder) = (Browser::start(), Folder::new());
     let object = |index: usize| {
         let object = deployment(&format!("app-{index}"))
             .with(json!({"metadata": {"namespace": format!("team-{}", index % 200)}}));
@@ -81,8 +81,9 @@ fn hostile() -> Value {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn markup_stays_text_in_the_page() {
-    let (browser, folder) = (need!(Browser::start()), Folder::new());
+    let (browser, folder) = (Browser::start(), Folder::new());
     let run = dry_run(hostile().to_string(), "--allowed-images quay.io -o html").exits(2).never_says("hunter2");
     browser.open(&folder.write("report.html", run.out));
     browser.click("[data-namespace^='</script>']");

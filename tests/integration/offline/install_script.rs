@@ -1,10 +1,10 @@
-use crate::need;
 use crate::support::release::Release;
 use crate::support::{Folder, repository};
 
 #[test]
+#[ignore = "needs Debian"]
 fn archives_are_reproducible_and_the_manifest_is_filled_in() {
-    let release = need!(Release::serve());
+    let release = Release::serve();
     let sums = release.folder.read("dist/checksums.txt");
     release.folder.sh("touch dist/bin/*/* && cd dist && sha256sum --check checksums.txt").ok();
     release.package();
@@ -18,8 +18,9 @@ fn archives_are_reproducible_and_the_manifest_is_filled_in() {
 }
 
 #[test]
+#[ignore = "needs Debian"]
 fn a_failed_installation_leaves_the_old_version_working() {
-    let release = need!(Release::serve());
+    let release = Release::serve();
     let (folder, url) = (&release.folder, &release.url);
     let install = |flags: &str| release.at_home(&format!("sh ../dist/install.sh {flags}"));
     install(&format!("--version v{}", model::VERSION)).ok().says("Installed").never_says("not on your PATH");

@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::objects::{Spoil, deployment, list, namespace, pod};
 use crate::support::run::{dry_run, rules_of};
 use crate::support::{Folder, data, sh};
 
 #[test]
+#[ignore = "needs the test data"]
 fn kubernetes_own_cases_get_their_verdicts_at_every_version() {
-    let root = need!(data("pss"));
+    let root = data("pss");
     let mut judged = 0;
     for level in ["baseline", "restricted"] {
         for minor in 0..=37 {
@@ -27,8 +27,9 @@ fn kubernetes_own_cases_get_their_verdicts_at_every_version() {
 }
 
 #[test]
+#[ignore = "needs the test data"]
 fn they_get_the_same_verdicts_through_namespace_labels() {
-    let (root, folder) = (need!(data("pss")), Folder::new());
+    let (root, folder) = (data("pss"), Folder::new());
     let mut judged = 0;
     for (level, minor) in
         ["baseline", "restricted"].into_iter().flat_map(|level| (0..=37).map(move |minor| (level, minor)))

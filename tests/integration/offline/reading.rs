@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::run::{dry_run, piped, rules_of};
-use crate::support::{Folder, Run, kubectl, program, repository, skip};
+use crate::support::{Folder, Run, kubectl, program, repository};
 
 const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n";
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nspec:\n  restartPolicy: Never\n  containers:\n  - name: a\n    image: a:1\n";
@@ -15,7 +14,7 @@ pub fn kubectl_reads(input: impl AsRef<[u8]>) -> Run {
 
 /// Through the library, so that no YAML writer stands between the reader and the comparison.
 pub fn we_read(input: &[u8]) -> Result<Vec<Value>, String> {
-    use ::source::{Provenance, Source, parse_all};
+    use source::{Provenance, Source, parse_all};
     let (sources, mut arenas) = ([Source::decode("input".into(), input, Provenance::Stdin)], Vec::new());
     let parsed = parse_all(&sources, &mut arenas, &|_| {});
     let objects =
@@ -86,13 +85,12 @@ fn scalars_merges_and_streams_are_read_as_specified() {
 }
 
 #[test]
+#[ignore = "needs kubectl"]
 fn real_kubectl_reads_them_the_same() {
-    need!(program("kubectl"));
+    program("kubectl");
     // 1.32 refuses YAML that follows JSON.
     let minor = kubectl("version --client -o json").ok().json()["clientVersion"]["minor"].take();
-    if minor.as_str() < Some("34") {
-        need!(skip::<()>("kubectl 1.34 or later"));
-    }
+    assert!(minor.as_str() >= Some("34"), "this test needs kubectl 1.34 or later");
     let documents = values().into_iter().map(|(text, _)| format!("{HEAD}value: {text}").into_bytes());
     for input in documents.chain(streams().into_iter().map(|(stream, _)| stream)) {
         assert_eq!(

@@ -1,7 +1,6 @@
 //! Random values in random YAML styles, with real kubectl as the oracle.
 
 use super::reading::{kubectl_reads, we_read};
-use crate::need;
 use crate::support::run::dry_run;
 use crate::support::{Random, program};
 
@@ -148,8 +147,9 @@ fn documents(seed: u64) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs kubectl"]
 fn we_read_what_kubectl_reads_and_it_reads_back_what_we_print() {
-    need!(program("kubectl"));
+    program("kubectl");
     for seed in [1, 2] {
         let documents = documents(seed);
         let stream = documents.join("---\n");

@@ -24,8 +24,8 @@ fn post(url: &str, body: Value) -> Value {
 }
 
 impl Browser {
-    pub fn start() -> Option<Self> {
-        program("chromedriver")?;
+    pub fn start() -> Self {
+        program("chromedriver");
         let (profile, address) =
             (Folder::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
         let driver =
@@ -35,14 +35,16 @@ impl Browser {
                      --disable-component-update --disable-sync --window-size=1280,900";
         let mut flags: Vec<String> = flags.split_whitespace().map(String::from).collect();
         flags.push(format!("--user-data-dir={}", profile.path().display()));
-        flags.extend((sh("id -u").out.trim() == "0").then(|| "--no-sandbox".into()));
+        if sh("id -u").out.trim() == "0" {
+            flags.push("--no-sandbox".into());
+        }
         let options = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
         let session = post(&format!("http://{address}/session"), json!({"capabilities": {"alwaysMatch": options}}));
-        Some(Self {
+        Self {
             driver,
             session: format!("http://{address}/session/{}", session["sessionId"].as_str().unwrap()),
             _profile: profile,
-        })
+        }
     }
 
     fn send(&self, path: &str, body: Value) -> Value {

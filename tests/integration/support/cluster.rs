@@ -1,4 +1,4 @@
-//! The real cluster that `tests/run` starts. One test has it at a time.
+//! The real cluster that `tests/run` starts for this process. One test has it at a time.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,12 +7,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde_json::{Value, json};
 
 use super::run::piped;
-use super::{Run, eventually, kubectl, safeguards, skip};
+use super::{Run, eventually, kubectl, safeguards, variable};
 
 static IN_USE: Mutex<bool> = Mutex::new(false);
 static NAMESPACES: AtomicUsize = AtomicUsize::new(0);
 
 pub const REGISTRATIONS: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+/// Owners come before what they make, so that nothing is made again while these are deleted in order.
+const WORKLOADS: &str = "deployments,statefulsets,daemonsets,cronjobs,jobs,replicasets,replicationcontrollers,pods";
 
 pub struct Cluster {
     /// Whether the installation is a default one that the next test can take over.
@@ -22,23 +24,26 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    fn lock() -> Option<Self> {
-        std::env::var_os("SAFEGUARDS_TEST_CLUSTER").or_else(|| skip("the cluster that tests/run starts"))?;
+    fn lock() -> Self {
+        variable("SAFEGUARDS_TEST_CLUSTER");
         let is_reusable = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
-        Some(Self { is_reusable, keeps_installation: false, namespaces: RefCell::default() })
+        // An earlier test's workload would show in this test's previews and audits, even with no Pods.
+        let elsewhere = format!("get {WORKLOADS} -A --field-selector metadata.namespace!={} -o name", ours());
+        eventually("the removal of earlier tests' workloads", || kubectl(&elsewhere).ok().out.is_empty());
+        Self { is_reusable, keeps_installation: false, namespaces: RefCell::default() }
     }
 
-    /// With nothing installed, and no other test's workloads.
-    pub fn empty() -> Option<Self> {
-        let cluster = Self::lock()?;
+    /// With nothing installed, and no other test's namespaces.
+    pub fn empty() -> Self {
+        let cluster = Self::lock();
         safeguards("delete --yes").ok();
         kubectl("delete namespaces --selector test --timeout 120s").ok();
-        Some(cluster)
+        cluster
     }
 
     /// With a default installation at Warn. The test may change the configuration and nothing else.
-    pub fn installed() -> Option<Self> {
-        let mut cluster = Self::lock()?;
+    pub fn installed() -> Self {
+        let mut cluster = Self::lock();
         if *cluster.is_reusable {
             cluster.replace_spec(json!({"level": "Warn"}));
         } else {
@@ -46,18 +51,20 @@ impl Cluster {
             safeguards("create --level Warn").ok();
         }
         cluster.keeps_installation = true;
-        Some(cluster)
+        cluster
     }
 
     /// As `installed`, for a test that damages the installation.
-    pub fn disposable() -> Option<Self> {
-        let mut cluster = Self::installed()?;
+    pub fn disposable() -> Self {
+        let mut cluster = Self::installed();
         cluster.keeps_installation = false;
-        Some(cluster)
+        cluster
     }
 
+    /// Fails if the preview refuses. A test that means to strand Pods passes `--allow-disruption` itself.
+    #[track_caller]
     pub fn update(&self, flags: &str) -> Run {
-        safeguards(&format!("update --allow-disruption {flags}")).ok()
+        safeguards(&format!("update {flags}")).ok()
     }
 
     /// As GitOps would.
@@ -84,10 +91,8 @@ impl Drop for Cluster {
         *self.is_reusable = self.keeps_installation && !std::thread::panicking();
         kubectl("delete clusteradmissionpolicygroups,admissionpolicygroups --all --all-namespaces");
         for name in self.namespaces.borrow().iter() {
-            // Pods first: the node has room for few, and a namespace takes seconds to start emptying.
-            kubectl(&format!(
-                "-n {name} delete deployments,daemonsets,cronjobs,jobs,replicasets,pods --all --wait=false"
-            ));
+            // Workloads first: the node has room for few Pods, and a namespace takes seconds to start emptying.
+            kubectl(&format!("-n {name} delete {WORKLOADS} --all --wait=false"));
             kubectl(&format!("delete namespace {name} --wait=false"));
         }
     }

@@ -112,12 +112,12 @@ pub fn objection_in(run: Run) -> String {
 }
 
 /// An example from Kubewarden's page on groups, whose saved text has lost its indentation. Each digit is a line's depth.
-pub fn kubewarden_example(name: &str, depths: &str) -> Option<String> {
-    let page = std::fs::read_to_string(data("../background")?.join("kubewarden-policy-groups.fr.txt")).unwrap();
+pub fn kubewarden_example(name: &str, depths: &str) -> String {
+    let page = std::fs::read_to_string(data("../background").join("kubewarden-policy-groups.fr.txt")).unwrap();
     let lines: Vec<&str> = page.lines().collect();
     let start = lines.iter().position(|line| *line == format!("name: {name}")).unwrap() - 3;
     let indented = depths.chars().filter_map(|digit| digit.to_digit(10)).zip(&lines[start..]);
     let text: String = indented.map(|(depth, line)| format!("{}{line}\n", "  ".repeat(depth as usize))).collect();
     // The next heading is joined to the last line.
-    Some(text[..=text.rfind('"').unwrap()].to_owned() + "\n")
+    text[..=text.rfind('"').unwrap()].to_owned() + "\n"
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::cluster::certificate;
+use cluster::certificate;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ impl Endpoint {
     pub fn new(address: &str, host: &str, ca: &[u8]) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificate::parse_all(ca));
-        let builder = ClientConfig::builder_with_provider(::cluster::crypto_provider());
+        let builder = ClientConfig::builder_with_provider(cluster::crypto_provider());
         let tls =
             builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
         Self { address: address.into(), host: host.into(), tls: tls.into() }

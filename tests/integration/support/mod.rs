@@ -15,7 +15,6 @@ pub mod sigstore;
 pub mod terminal;
 pub mod wasm;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -23,33 +22,33 @@ pub use folder::Folder;
 pub use random::Random;
 pub use run::{Run, kubectl, safeguards, sh};
 
-/// Returns from the test where a prerequisite is absent.
+/// Gives its argument back. A missing prerequisite fails the test where it is asked for.
 #[macro_export]
 macro_rules! need {
     ($prerequisite:expr) => {
-        match $prerequisite {
-            Some(present) => present,
-            None => return,
-        }
+        $prerequisite
     };
 }
 
-/// Says so past the harness's capture, or fails where nothing may be skipped.
-pub fn skip<T>(missing: &str) -> Option<T> {
-    assert!(std::env::var_os("SAFEGUARDS_TEST_SKIP_NONE").is_none(), "this test needs {missing}");
-    _ = writeln!(std::io::stderr(), "SKIPPED {}: it needs {missing}", std::thread::current().name().unwrap());
-    None
+/// The value of a variable that `tests/run` sets.
+#[track_caller]
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("this test needs {name}; run it with tests/run"))
 }
 
 /// Other people's manifests and Kubernetes' Pod Security cases, which are not part of the repository.
-pub fn data(folder: &str) -> Option<PathBuf> {
-    let found =
-        std::env::var_os("SAFEGUARDS_TEST_DATA").and_then(|root| Path::new(&root).join(folder).canonicalize().ok());
-    found.or_else(|| skip("SAFEGUARDS_TEST_DATA"))
+#[track_caller]
+pub fn data(folder: &str) -> PathBuf {
+    let root = std::env::var_os("SAFEGUARDS_TEST_DATA");
+    let found = root.and_then(|root| Path::new(&root).join(folder).canonicalize().ok());
+    found
+        .unwrap_or_else(|| panic!("this test needs $SAFEGUARDS_TEST_DATA/{folder}; CONTRIBUTING.md says what it holds"))
 }
 
-pub fn program(name: &str) -> Option<()> {
-    if sh(&format!("command -v {name}")).code == 0 { Some(()) } else { skip(name) }
+/// Fails the test unless the program is on PATH.
+#[track_caller]
+pub fn program(name: &str) {
+    assert!(sh(&format!("command -v {name}")).code == 0, "this test needs {name}; tests/run installs it");
 }
 
 pub fn repository() -> &'static Path {

@@ -3,8 +3,8 @@
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use ::cluster::certificate;
-use ::registry::sha256;
+use cluster::certificate;
+use registry::sha256;
 use serde_json::{Value, json};
 
 use super::run::command;
@@ -21,7 +21,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn start(address: &str) -> Option<Self> {
+    pub fn start(address: &str) -> Self {
         Self::start_with(address, |_| json!({}))
     }
 
@@ -37,11 +37,11 @@ impl Registry {
                 "http": {"tls": {"certificate": folder.write("tls.crt", issued.certificate), "key": folder.write("tls.key", issued.key)}},
             })
         };
-        Self::start_with(address, configure).unwrap()
+        Self::start_with(address, configure)
     }
 
-    fn start_with(address: &str, configure: impl FnOnce(&Folder) -> Value) -> Option<Self> {
-        ["docker-registry", "crane", "cosign"].iter().try_for_each(|name| program(name))?;
+    fn start_with(address: &str, configure: impl FnOnce(&Folder) -> Value) -> Self {
+        ["docker-registry", "crane", "cosign"].into_iter().for_each(program);
         let (folder, host) =
             (Folder::new(), std::net::TcpListener::bind((address, 0)).unwrap().local_addr().unwrap().to_string());
         let storage = json!({"filesystem": {"rootdirectory": folder.path().join("store")}});
@@ -55,7 +55,7 @@ impl Registry {
         );
         let process = command(&script).stdin(Stdio::null()).spawn().unwrap();
         eventually("the registry", || std::net::TcpStream::connect(&host).is_ok());
-        Some(Self { host, folder, process })
+        Self { host, folder, process }
     }
 
     /// The configuration's entry for it.

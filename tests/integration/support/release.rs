@@ -15,8 +15,8 @@ pub struct Release {
 }
 
 impl Release {
-    pub fn serve() -> Option<Self> {
-        program("python3").and(program("curl")).and(program("dpkg"))?;
+    pub fn serve() -> Self {
+        ["python3", "curl", "dpkg"].into_iter().for_each(program);
         let folder = Folder::new();
         let serve = format!(
             "exec python3 -u -m http.server 0 --bind 127.0.0.1 --directory {} 2>/dev/null",
@@ -35,7 +35,7 @@ impl Release {
             .ok();
         let release = Self { folder, url, server };
         release.package();
-        Some(release)
+        release
     }
 
     pub fn package(&self) {
@@ -44,10 +44,8 @@ impl Release {
 
     /// In the empty home folder, without the binary under test on PATH.
     pub fn at_home(&self, script: &str) -> Run {
-        let homes = "export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} HOME=$PWD";
-        self.folder.sh(&format!(
-            "set -e; cd home; {homes}; export PATH=$HOME/.local/bin:$HOME/.krew/bin:${{PATH#*:}}; {script}"
-        ))
+        let home = "export HOME=$PWD PATH=$PWD/.local/bin:$PWD/.krew/bin:${PATH#*:}";
+        self.folder.sh(&format!("set -e; cd home; {home}; {script}"))
     }
 }
 

@@ -6,8 +6,8 @@ pub struct Terminal(Folder);
 
 impl Terminal {
     /// Runs `command`, then prints `exit=CODE`, and `tty=same` if the terminal's modes are as they were.
-    pub fn run(command: &str) -> Option<Self> {
-        program("tmux")?;
+    pub fn run(command: &str) -> Self {
+        program("tmux");
         let terminal = Self(Folder::new());
         let check = r#"[ "$(stty -g)" = "$modes" ] && echo tty=same"#;
         let script = format!(
@@ -16,7 +16,7 @@ impl Terminal {
         );
         let script = terminal.0.write("script", script);
         terminal.tmux(&format!("new-session -d -x 80 -y 50 bash {script}"));
-        Some(terminal)
+        terminal
     }
 
     fn tmux(&self, arguments: &str) -> String {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Folder, program, repository, skip};
+use super::{Folder, program, repository, variable};
 
 /// Appends the section that `kwctl annotate` writes.
 pub fn annotated(mut wasm: Vec<u8>, mode: &str) -> Vec<u8> {
@@ -16,25 +16,25 @@ pub fn annotated(mut wasm: Vec<u8>, mode: &str) -> Vec<u8> {
 }
 
 /// `wapc` or `wasi`, from `tests/modules/build`.
-pub fn built(name: &str) -> Option<Vec<u8>> {
-    let folder = std::env::var_os("SAFEGUARDS_TEST_MODULES").or_else(|| skip("the modules that tests/run builds"))?;
+pub fn built(name: &str) -> Vec<u8> {
+    let folder = variable("SAFEGUARDS_TEST_MODULES");
     let wasm = std::fs::read(PathBuf::from(folder).join(format!("{name}.wasm"))).unwrap();
-    Some(annotated(wasm, if name == "wapc" { "kubewarden-wapc" } else { "wasi" }))
+    annotated(wasm, if name == "wapc" { "kubewarden-wapc" } else { "wasi" })
 }
 
 /// As `opa build` leaves it.
-pub fn compile_rego(source: &str, entry_point: &str) -> Option<Vec<u8>> {
-    program("opa")?;
+pub fn compile_rego(source: &str, entry_point: &str) -> Vec<u8> {
+    program("opa");
     let folder = Folder::new();
     folder.write("policy.rego", source);
     folder.sh(&format!("opa build -t wasm -e {entry_point} policy.rego && tar -xzf bundle.tar.gz")).ok();
-    Some(std::fs::read(folder.path().join("policy.wasm")).unwrap())
+    std::fs::read(folder.path().join("policy.wasm")).unwrap()
 }
 
 /// `opa` or `gatekeeper`.
-pub fn rego(mode: &str) -> Option<Vec<u8>> {
+pub fn rego(mode: &str) -> Vec<u8> {
     let source = std::fs::read_to_string(repository().join(format!("tests/modules/{mode}.rego"))).unwrap();
-    Some(annotated(compile_rego(&source, if mode == "opa" { "names/main" } else { "labels/violation" })?, mode))
+    annotated(compile_rego(&source, if mode == "opa" { "names/main" } else { "labels/violation" }), mode)
 }
 
 /// Each with what its failure says.

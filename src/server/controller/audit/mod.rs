@@ -1,6 +1,6 @@
-//! The background audit. Whichever replica takes the lease makes the pass.
+//! Schedules the background audit. When a pass is due, whichever replica takes the Lease makes it.
 
-mod lease;
+pub(super) mod lease;
 mod pass;
 mod reports;
 mod summary;
@@ -9,18 +9,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admission::config::Configuration;
-use cluster::{Cluster, ConnectionOptions, PolicyReports, Settings};
+use cluster::{ApiError, Cluster, ConnectError, ConnectionOptions, DeploymentSafeguards, PolicyReports, with_causes};
 use jiff::Timestamp;
 use kubewarden_host::Modules;
+use scan::ScanError;
 use serde_json::{Value, json};
+use tokio::sync::oneshot::error::RecvError;
 
-use self::lease::Lease;
-use self::pass::{Pass, publish};
+use self::lease::{HeldLease, LEASE_DURATION};
+use self::pass::{Pass, patch_audit_status};
 use crate::webhook::State;
 
-/// How soon a replica notices a new configuration, or that the other one has died in a pass.
-const LOOK_AGAIN: Duration = Duration::from_secs(2);
-const AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// How soon a replica notices a new configuration, or that the Lease has become free.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// The pause after a failed pass. It doubles with each failure in a row, up to `MAX_DOUBLINGS` times.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+const MAX_DOUBLINGS: u32 = 5;
+
+#[derive(Debug, thiserror::Error)]
+enum AuditError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Scan(#[from] ScanError),
+    #[error(transparent)]
+    CannotStartThread(#[from] std::io::Error),
+    #[error("its thread panicked")]
+    Panicked(#[from] RecvError),
+}
 
 pub struct Auditor<'a> {
     pub cluster: &'a Cluster,
@@ -30,66 +48,87 @@ pub struct Auditor<'a> {
 }
 
 impl Auditor<'_> {
-    pub async fn keep_auditing(&self) {
-        // The generation that the latest pass was for, and when the next is due.
-        let (mut waiting, mut failures): (Option<(i64, Timestamp)>, u32) = (None, 0);
+    pub async fn run(&self) {
+        // There is nothing to do before `next_check`, unless the configuration gets a new generation.
+        let mut next_check = Timestamp::MIN;
+        let mut checked_generation = 0;
+        let mut failures = 0;
         loop {
-            tokio::time::sleep(LOOK_AGAIN).await;
-            let (generation, config) = (self.state.generation(), self.state.config.load_full());
-            let is_early = waiting.is_some_and(|(audited, due)| audited == generation && Timestamp::now() < due);
-            let Some(config) = config.filter(|config| !config.spec.suspended && !is_early) else { continue };
-            match self.take_turn(config, generation, failures > 0).await {
-                Ok(due) => (waiting, failures) = (Some((generation, due)), 0),
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let generation = self.state.generation();
+            let Some(config) = self.state.config.load_full() else { continue };
+            if config.spec.suspended || (generation == checked_generation && Timestamp::now() < next_check) {
+                continue;
+            }
+            checked_generation = generation;
+            match self.audit_if_due(config, generation, failures > 0).await {
+                Ok(due) => {
+                    next_check = due;
+                    failures = 0;
+                }
                 Err(error) => {
-                    let error = format!("the background audit failed: {error:#}");
-                    tracing::warn!("{error}");
-                    _ = publish(self.cluster, json!({"errors": [format!("{error:.1000}")]})).await;
-                    (waiting, failures) =
-                        (Some((generation, Timestamp::now() + AFTER_FAILURE * (1 << failures.min(5)))), failures + 1);
+                    let message = format!("the background audit failed: {}", with_causes(&error));
+                    tracing::warn!("{message}");
+                    _ = patch_audit_status(self.cluster, json!({"errors": [format!("{message:.1000}")]})).await;
+                    next_check = Timestamp::now() + PAUSE_AFTER_FAILURE * 2_u32.pow(failures.min(MAX_DOUBLINGS));
+                    failures += 1;
                 }
             }
         }
     }
 
-    /// Returns when to look again. A pass that `is_owed` broke off, perhaps after its summary and before its reports.
-    async fn take_turn(&self, config: Arc<Configuration>, generation: i64, is_owed: bool) -> anyhow::Result<Timestamp> {
+    /// Returns when to check again.
+    async fn audit_if_due(
+        &self,
+        config: Arc<Configuration>,
+        generation: i64,
+        is_retry: bool,
+    ) -> Result<Timestamp, AuditError> {
         let Some(interval) = config.audit_interval else {
-            // Also with no status: the other replica may have cleared it while this one was still writing.
-            PolicyReports::discover(self.cluster).await?.remove_ours(self.cluster).await?;
-            return Ok(publish(self.cluster, Value::Null).await.map(|()| Timestamp::MAX)?);
+            // The status cannot tell whether there are reports: one replica may have cleared it while another was
+            // still writing them.
+            PolicyReports::discover(self.cluster).await?.remove_ours().await?;
+            patch_audit_status(self.cluster, Value::Null).await?;
+            return Ok(Timestamp::MAX);
         };
-        let due_later = async || {
-            let latest = Settings::read(self.cluster).await?.and_then(|settings| settings.audit());
-            let latest = latest.filter(|latest| latest.observed_generation >= generation && !is_owed);
-            let due = latest.and_then(|latest| latest.time?.checked_add(interval).ok());
-            anyhow::Ok(due.filter(|due| *due > Timestamp::now()))
-        };
+        // A failed pass may have written its summary and not its reports, so a retry does not trust the status.
+        let due_later = async || if is_retry { Ok(None) } else { self.due_later(generation, interval).await };
         if let Some(due) = due_later().await? {
             return Ok(due);
         }
-        if let Some(lease) = Lease::take(self.cluster).await? {
+        if let Some(lease) = HeldLease::acquire(self.cluster, LEASE_DURATION).await? {
             let pass = Pass { connection: self.connection.clone(), modules: self.modules.clone(), config, generation };
-            // The other replica may have finished a pass since the first look.
-            let run = async { if due_later().await?.is_some() { Ok(()) } else { pass.run_apart().await } };
-            lease.hold_during(self.while_current(generation, run)).await?;
+            let work = async {
+                // Another replica may have finished a pass and released the Lease since the first check.
+                if due_later().await?.is_some() {
+                    return Ok(());
+                }
+                tokio::select! {
+                    finished = pass.run_on_idle_thread() => finished,
+                    // A pass can take minutes, and a new configuration may turn it off or make its results wrong.
+                    () = self.generation_changes_from(generation) => Ok(()),
+                }
+            };
+            lease.hold_during(work).await??;
         }
         Ok(Timestamp::now())
     }
 
-    /// A pass can take minutes, and a new configuration may turn it off, or make its results wrong.
-    async fn while_current(
-        &self,
-        generation: i64,
-        pass: impl Future<Output = anyhow::Result<()>>,
-    ) -> anyhow::Result<()> {
-        let replaced = async {
-            while self.state.generation() == generation {
-                tokio::time::sleep(LOOK_AGAIN).await;
+    /// When the next pass is due according to the status. Returns `None` if it is due now.
+    async fn due_later(&self, generation: i64, interval: Duration) -> Result<Option<Timestamp>, ApiError> {
+        let latest = DeploymentSafeguards::read(self.cluster).await?.and_then(|safeguards| safeguards.audit());
+        let due = match latest {
+            Some(audit) if audit.observed_generation >= generation => {
+                audit.time.and_then(|time| time.checked_add(interval).ok())
             }
+            _ => None,
         };
-        tokio::select! {
-            finished = pass => finished,
-            () = replaced => Ok(()),
+        Ok(due.filter(|due| *due > Timestamp::now()))
+    }
+
+    async fn generation_changes_from(&self, generation: i64) {
+        while self.state.generation() == generation {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }

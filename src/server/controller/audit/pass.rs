@@ -1,9 +1,10 @@
-//! One pass: it audits the cluster, and writes the summary and the reports.
+//! One pass of the background audit. It scans the cluster, and writes the summary and the reports.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use admission::config::Configuration;
-use cluster::{ApiError, Cluster, ConnectionOptions, Manners, Settings};
+use cluster::{ApiError, Cluster, ConnectionOptions, DeploymentSafeguards, Throttle};
 use kubewarden_host::{BACKGROUND, Modules};
 use report::Report;
 use scan::audit::ClusterAudit;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use source::Diagnostic;
 use tokio::sync::oneshot;
 
-use super::{reports, summary};
+use super::{AuditError, reports, summary};
 
 pub struct Pass {
     pub connection: ConnectionOptions,
@@ -22,29 +23,32 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// On threads of its own, with a connection of its own, so that reading a large cluster delays no review.
-    pub async fn run_apart(self) -> anyhow::Result<()> {
-        let (mut sender, outcome) = oneshot::channel::<anyhow::Result<()>>();
-        // Reviews share these threads, which would inherit the priority of whoever starts them.
-        std::sync::LazyLock::force(&BACKGROUND);
+    /// The pass has threads and a connection of its own, so that reading a large cluster delays no review. Dropping
+    /// the future cancels it.
+    pub async fn run_on_idle_thread(self) -> Result<(), AuditError> {
+        let (mut sender, outcome) = oneshot::channel();
+        // Reviews use this runtime too. If the pass started it, its threads would inherit the idle priority.
+        LazyLock::force(&BACKGROUND);
         std::thread::Builder::new().spawn(move || {
-            use_idle_time();
-            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-            let pass = async {
-                tokio::select! {
-                    finished = self.run() => finished,
-                    () = sender.closed() => Ok(()),
-                }
+            lower_thread_priority();
+            let finished = match tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build() {
+                Ok(runtime) => runtime.block_on(async {
+                    tokio::select! {
+                        finished = self.run() => finished,
+                        () = sender.closed() => Ok(()),
+                    }
+                }),
+                Err(error) => Err(error.into()),
             };
-            let finished = runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(pass));
             _ = sender.send(finished);
         })?;
         outcome.await?
     }
 
-    async fn run(&self) -> anyhow::Result<()> {
-        let (mut cluster, started) = (self.connection.connect().await?, std::time::Instant::now());
-        cluster.manners = Manners::GENTLE;
+    async fn run(&self) -> Result<(), AuditError> {
+        let mut cluster = self.connection.connect().await?;
+        cluster.throttle = Throttle::BACKGROUND;
+        let started = Instant::now();
         let cluster = &cluster;
         let audit = ClusterAudit {
             cluster,
@@ -56,22 +60,29 @@ impl Pass {
         };
         let mut report: Report = audit.run(&|_, _| {}).await?;
         // A first pass over a large cluster writes thousands of reports, which the summary need not wait for.
-        publish(cluster, json!(summary::of(&report, self.generation))).await?;
+        patch_audit_status(cluster, json!(summary::of(&report, self.generation))).await?;
         let written = match reports::synchronise(cluster, &report).await {
             Ok(written) => written,
             Err(error) => {
                 report.errors.push(Diagnostic::general(error.to_string()));
-                publish(cluster, json!(summary::of(&report, self.generation))).await.map(|()| 0)?
+                patch_audit_status(cluster, json!(summary::of(&report, self.generation))).await?;
+                0
             }
         };
-        let (objects, errors, seconds) = (report.results.len(), report.errors.len(), started.elapsed().as_secs_f32());
-        tracing::info!(objects, errors, reports_written = written, seconds, "audited");
+        tracing::info!(
+            objects = report.results.len(),
+            errors = report.errors.len(),
+            reports_written = written,
+            seconds = started.elapsed().as_secs_f32(),
+            "audited"
+        );
         Ok(())
     }
 }
 
-/// A thread that is merely nice finishes its time slice first, and a review would wait a millisecond for it.
-fn use_idle_time() {
+/// Uses SCHED_IDLE. A thread with only a high nice value finishes its time slice first, which delays a review by a
+/// millisecond.
+fn lower_thread_priority() {
     #[cfg(target_os = "linux")]
     {
         use thread_priority::{NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
@@ -84,7 +95,8 @@ fn use_idle_time() {
     }
 }
 
-/// Merges fields of an `AuditStatus` into the stored one. Null removes it.
-pub async fn publish(cluster: &Cluster, summary: Value) -> Result<(), ApiError> {
-    cluster.patch(&Settings::status_address(), &json!({"status": {"audit": summary}})).await.map(drop)
+/// Merges fields of an `AuditStatus` into `status.audit`. Null removes it.
+pub async fn patch_audit_status(cluster: &Cluster, fields: Value) -> Result<(), ApiError> {
+    DeploymentSafeguards::api(cluster).merge_patch_status(&json!({"status": {"audit": fields}})).await?;
+    Ok(())
 }

@@ -1,48 +1,61 @@
-//! A PolicyReport for each object that has findings, for Policy Reporter and the like.
+//! Writes a PolicyReport for each object that has findings, for tools such as Policy Reporter.
 
 use std::collections::HashMap;
 
 use admission::finding::Action;
-use cluster::{Address, ApiError, Cluster, DIGEST_ANNOTATION, MANAGED_BY, PolicyReports, StoredReport, Tolerate};
+use cluster::{
+    Address, ApiError, Cluster, DIGEST_ANNOTATION, IgnoreStatus, MANAGED_BY_LABEL, MANAGER, PolicyReports, StoredReport,
+};
 use futures::{StreamExt, stream};
 use registry::sha256;
 use report::{ObjectResult, Report, ReportedFinding};
 use serde_json::{Value, json};
 
 const MAX_RESULTS: usize = 200;
-const WRITES_AT_ONCE: usize = 4;
+const CONCURRENT_WRITES: usize = 4;
 
-/// Returns how many reports were written or removed. One that is refused does not stop the others.
+/// A report that is missing or out of date. Its body is built only when it is written, since there can be thousands.
+struct Outdated<'r> {
+    address: Address,
+    result: &'r ObjectResult<'r>,
+    digest: String,
+}
+
+/// Returns how many reports were written or removed. If one is refused, the others are still tried.
 pub async fn synchronise(cluster: &Cluster, report: &Report<'_>) -> Result<usize, ApiError> {
-    let types = PolicyReports::discover(cluster).await?;
-    let mut stored: HashMap<String, StoredReport> =
-        types.ours(cluster).await?.into_iter().map(|it| (it.address.name.clone(), it)).collect();
-    // What a partial pass did not see may still be there.
-    let is_in_doubt = |it: &StoredReport| report.gaps.iter().any(|gap| gap.covers(&it.address.namespace, &it.kind));
-    let mut stale: Vec<Address> = Vec::new();
-    let changed = report.results.iter().filter_map(|result| {
+    let policy_reports = PolicyReports::discover(cluster).await?;
+    let stored = policy_reports.list_ours().await?;
+    let mut unwanted: HashMap<String, StoredReport> =
+        stored.into_iter().map(|stored| (stored.address.name.clone(), stored)).collect();
+    let mut outdated = Vec::new();
+    for result in report.results.iter().filter(|result| !result.findings.is_empty()) {
         // Other tools name their reports by the bare UID.
-        let address = types.address(&result.namespace, &format!("safeguards-{}", result.uid))?;
-        let known = stored.remove(&address.name);
-        if result.findings.is_empty() {
-            stale.extend(known.filter(|known| !is_in_doubt(known)).map(|known| known.address));
-            return None;
+        let name = format!("safeguards-{}", result.uid);
+        let Some(address) = policy_reports.address(&result.namespace, &name) else { continue };
+        let digest = sha256(&serde_json::to_vec(&(model::VERSION, &result.findings)).unwrap_or_default());
+        if unwanted.remove(&name).is_none_or(|stored| stored.digest != digest) {
+            outdated.push(Outdated { address, result, digest });
         }
-        let digest = sha256(&serde_json::to_vec(&(model::VERSION, &result.findings)).ok()?);
-        known.is_none_or(|known| known.digest != digest).then(|| (policy_report(&address, result, &digest), address))
-    });
-    // A namespace that is being deleted takes no new objects.
-    let write = async |(object, address): (Value, Address)| match cluster.apply(&address, &object, false).await {
+    }
+    // Where the pass could not read everything, an object that it did not see may still have its findings.
+    unwanted
+        .retain(|_, stored| !report.gaps.iter().any(|gap| gap.covers(&stored.address.namespace, &stored.subject_kind)));
+
+    let writes = stream::iter(&outdated).map(|outdated| write(cluster, outdated));
+    let mut outcomes: Vec<Result<(), ApiError>> = writes.buffer_unordered(CONCURRENT_WRITES).collect().await;
+    let removals = stream::iter(unwanted.values()).map(|stored| cluster.delete(&stored.address));
+    outcomes.extend(removals.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await);
+    outcomes.into_iter().collect::<Result<(), ApiError>>()?;
+    Ok(outdated.len() + unwanted.len())
+}
+
+async fn write(cluster: &Cluster, Outdated { address, result, digest }: &Outdated<'_>) -> Result<(), ApiError> {
+    match cluster.apply(address, &policy_report(address, result, digest)).await.ignore_status(&[ApiError::NOT_FOUND]) {
+        // A namespace that is being deleted takes no new objects.
         Err(ApiError::Refused { message, .. }) if message.contains("because it is being terminated") => Ok(()),
-        written => written.tolerate(&[ApiError::NOT_FOUND]).map(drop),
-    };
-    let mut outcomes: Vec<Result<(), ApiError>> =
-        stream::iter(changed).map(write).buffer_unordered(WRITES_AT_ONCE).collect().await;
-    stale.extend(stored.into_values().filter(|known| !is_in_doubt(known)).map(|known| known.address));
-    let removals = stream::iter(&stale).map(|address| cluster.delete(address, &[]));
-    outcomes.extend(removals.buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().await);
-    let count = outcomes.len();
-    outcomes.into_iter().collect::<Result<(), ApiError>>().map(|()| count)
+        Err(error) => Err(error),
+        Ok(_) => Ok(()),
+    }
 }
 
 fn policy_report(address: &Address, result: &ObjectResult, digest: &str) -> Value {
@@ -60,7 +73,7 @@ fn policy_report(address: &Address, result: &ObjectResult, digest: &str) -> Valu
     let timestamp = json!({"seconds": jiff::Timestamp::now().as_second(), "nanos": 0});
     let entry = |finding: &ReportedFinding| {
         json!({
-            "source": MANAGED_BY.1, "policy": finding.rule, "category": finding.rule.heading(), "result": outcome(finding),
+            "source": MANAGER, "policy": finding.rule, "category": finding.rule.heading(), "result": outcome(finding),
             "severity": finding.rule.severity(), "scored": true, "message": finding.message, "timestamp": timestamp,
             "properties": {"field": finding.path, "remedy": finding.remedy},
         })
@@ -69,7 +82,7 @@ fn policy_report(address: &Address, result: &ObjectResult, digest: &str) -> Valu
         "apiVersion": address.resource.api_version,
         "kind": address.resource.kind,
         "metadata": {
-            "name": address.name, "labels": {MANAGED_BY.0: MANAGED_BY.1}, "annotations": {DIGEST_ANNOTATION: digest},
+            "name": address.name, "labels": {MANAGED_BY_LABEL: MANAGER}, "annotations": {DIGEST_ANNOTATION: digest},
             "ownerReferences": [owner],
         },
         "scope": scope,

@@ -1,129 +1,142 @@
-//! Keeps this replica's policy groups loaded, and their registration and status in step.
+//! Keeps this replica's policy groups loaded, and their registration and statuses current.
+//!
+//! The loader compiles each stored group, and records how that went. The registrar turns those records into webhooks
+//! and statuses. They are separate loops because a replica that is stopping must go on loading, and stop writing.
 
 mod grants;
-mod loading;
-mod registering;
+mod loader;
+mod registrar;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cluster::{Cluster, GroupDefinitions, registration, types};
+use cluster::{ApiError, Cluster, GroupDefinitions, registration, types};
 use futures::StreamExt;
+use kube::api::ObjectMeta;
 use kube::runtime::watcher::Event;
 use kubewarden_host::Modules;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use self::loading::{Loader, Slot};
-use self::registering::Registrar;
-use super::RETRY;
-use super::reconcile::{Pacer, is_reachable};
+use self::loader::{LoadState, Loader, TrackedGroup};
+pub(super) use self::registrar::Registrar;
+use super::backoff::WriteBackoff;
+use super::reconcile::is_reachable;
+use super::{RETRY_INTERVAL, watch_all};
 use crate::webhook::State;
 
 /// Lets a burst of changes become one pass.
-const GATHER: Duration = Duration::from_millis(30);
+const DEBOUNCE: Duration = Duration::from_millis(30);
 /// A replica should not take requests before its modules are loaded, but no group may keep it from starting.
 const MAX_FIRST_LOAD: Duration = Duration::from_secs(15);
 
-/// What the loader knows of each group, by key, for the registrar.
+/// What the loader and the registrar share.
 #[derive(Default)]
 pub struct Groups {
-    slots: Mutex<HashMap<String, Slot>>,
-    /// Whether every group of the latest listing has been tried.
-    is_settled: watch::Sender<bool>,
+    /// The keys are those of `StoredGroup::key`.
+    tracked: Mutex<HashMap<String, TrackedGroup>>,
+    /// Whether the loader has tried every group of its latest list.
+    has_tried_all: watch::Sender<bool>,
     pub needs_registering: Notify,
 }
 
 impl Groups {
-    fn slots(&self) -> MutexGuard<'_, HashMap<String, Slot>> {
-        self.slots.lock()
-    }
-
     pub async fn loaded(&self) {
-        _ = tokio::time::timeout(MAX_FIRST_LOAD, self.is_settled.subscribe().wait_for(|is_settled| *is_settled)).await;
+        let mut has_tried_all = self.has_tried_all.subscribe();
+        _ = tokio::time::timeout(MAX_FIRST_LOAD, has_tried_all.wait_for(|has_tried| *has_tried)).await;
     }
 
-    /// `changed` is told when the CRDs change hands.
-    pub async fn follow(
+    fn update_has_tried_all(&self, tracked: &HashMap<String, TrackedGroup>) {
+        self.has_tried_all.send_replace(!tracked.values().any(|group| matches!(group.state, LoadState::Loading)));
+    }
+
+    /// It notifies `crds_changed` of every change to the groups' CRDs, since the status records who owns them.
+    pub async fn run_loader(
         self: &Arc<Self>,
         cluster: &Cluster,
         state: &Arc<State>,
         modules: &Arc<Modules>,
-        changed: &Notify,
+        crds_changed: &Notify,
     ) {
-        let mut loader = Loader::new(self.clone(), cluster.clone(), state.clone(), modules.clone());
-        let are_ours = watch::Sender::new(false);
-        let definitions = GroupDefinitions::addresses().map(|address| cluster.watch(&address).boxed());
-        let watch_definitions = futures::stream::select_all(definitions).for_each(async |_| {
+        let watch_crds = watch_all(cluster, GroupDefinitions::addresses()).for_each(async |_| {
             state.groups.relist.notify_one();
-            changed.notify_one();
+            crds_changed.notify_one();
         });
+        // A watch on a type that does not exist would fail and log for ever.
+        let crds_are_ours = watch::Sender::new(false);
         let watch_groups = async {
-            let mut are_ours = are_ours.subscribe();
-            while are_ours.wait_for(|are_ours| *are_ours).await.is_ok() {
+            let mut crds_are_ours = crds_are_ours.subscribe();
+            while crds_are_ours.wait_for(|are_ours| *are_ours).await.is_ok() {
                 tokio::select! {
                     () = self.watch_groups(cluster, state) => {}
-                    _ = are_ours.wait_for(|are_ours| !are_ours) => {}
+                    _ = crds_are_ours.wait_for(|are_ours| !are_ours) => {}
                 }
             }
         };
         let load = async {
+            let mut loader = Loader::new(self.clone(), cluster.clone(), state.clone(), modules.clone());
             loop {
                 match loader.pass().await {
                     Ok(definitions) => {
-                        are_ours.send_replace(definitions == GroupDefinitions::Ours);
+                        crds_are_ours.send_replace(definitions == GroupDefinitions::Ours);
                         self.needs_registering.notify_one();
                         state.groups.relist.notified().await;
-                        tokio::time::sleep(GATHER).await;
+                        tokio::time::sleep(DEBOUNCE).await;
                     }
                     Err(error) => {
                         tracing::warn!(%error, "cannot list the policy groups");
-                        tokio::time::sleep(RETRY).await;
+                        tokio::time::sleep(RETRY_INTERVAL).await;
                     }
                 }
             }
         };
-        tokio::join!(watch_definitions, watch_groups, load);
+        tokio::join!(watch_crds, watch_groups, load);
     }
 
-    /// A new status is no news, or two replicas that word one differently would never rest.
+    /// Ignores changes to a status. Otherwise two replicas that word a status differently would overwrite each other
+    /// without end.
     async fn watch_groups(&self, cluster: &Cluster, state: &State) {
-        let mut events = futures::stream::select_all(types::GROUPS.map(|it| cluster.watch(&it.at("", "")).boxed()));
+        let mut events = watch_all(cluster, types::GROUPS.map(|resource| resource.at("", "")));
         while let Some(event) = events.next().await {
-            let is_known = |object: &kube::api::DynamicObject| {
-                let is_it = |slot: &Slot| object.metadata.uid.as_ref() == Some(&slot.uid);
-                self.slots().values().any(|slot| is_it(slot) && object.metadata.generation == Some(slot.generation))
-            };
-            if !matches!(&event, Event::Apply(object) | Event::InitApply(object) if is_known(object)) {
-                state.groups.relist.notify_one();
+            match event {
+                Event::Apply(group) | Event::InitApply(group) if self.tracks_generation(&group.metadata) => {}
+                _ => state.groups.relist.notify_one(),
             }
         }
     }
 
-    /// Starts once the API server can reach this replica, since a group fails closed.
-    pub async fn keep_registered(&self, cluster: &Cluster, state: &State) {
-        let watch =
+    fn tracks_generation(&self, metadata: &ObjectMeta) -> bool {
+        let tracked = self.tracked.lock();
+        tracked
+            .values()
+            .any(|group| metadata.uid.as_ref() == Some(&group.uid) && metadata.generation == Some(group.generation))
+    }
+
+    pub async fn run_registrar(&self, cluster: &Cluster, state: &State) {
+        let watch_registration =
             cluster.watch(&registration::groups::address()).for_each(async |_| self.needs_registering.notify_one());
         let register = async {
-            let (mut registrar, mut pacer) = (Registrar::new(self, cluster, state), Pacer::default());
+            // A group fails closed by default, so none is registered before the API server can reach this replica.
             while !is_reachable(state) {
-                tokio::time::sleep(GATHER * 4).await;
+                tokio::time::sleep(DEBOUNCE * 4).await;
             }
+            let mut registrar = Registrar::new(self, cluster, state);
+            let mut backoff = WriteBackoff::default();
             loop {
                 match registrar.pass().await {
-                    Ok(has_written) => {
-                        pacer.pause(has_written).await;
+                    Ok(has_undone_a_change) => {
+                        backoff.pause(has_undone_a_change).await;
                         self.needs_registering.notified().await;
                     }
-                    Err(error) if error.is(cluster::ApiError::CONFLICT) => tokio::time::sleep(GATHER).await,
+                    Err(error) if error.is(ApiError::CONFLICT) => tokio::time::sleep(DEBOUNCE).await,
                     Err(error) => {
                         tracing::warn!(%error, "cannot register the policy groups");
-                        tokio::time::sleep(RETRY).await;
+                        tokio::time::sleep(RETRY_INTERVAL).await;
                     }
                 }
             }
         };
-        tokio::join!(watch, register);
+        tokio::join!(watch_registration, register);
     }
 }

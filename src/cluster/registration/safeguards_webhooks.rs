@@ -1,0 +1,253 @@
+//! Derives the webhooks of the safeguards' two registrations from the configuration.
+//!
+//! Every field that the API server would default is set here, so that a stored webhook equals the derived one unless
+//! somebody has changed it.
+
+use admission::config::{self, Configuration, PssLevel, is_glob};
+use admission::rule::{Rule, kinds_judged_by};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use model::kind::{BUILT_IN, BuiltIn, Kind};
+
+use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, non_empty};
+use super::{Phase, Webhook};
+use crate::{DeploymentSafeguards, GroupDefinitions, canary, types};
+
+const TIMEOUT_SECONDS: i32 = 3;
+const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
+
+const NOT_FROM_A_KUBELET: &str =
+    "request.operation != 'UPDATE' || !request.userInfo.username.startsWith('system:node:')";
+const NOT_FROM_A_PARENT: &str = "!(request.resource.resource in ['pods', 'replicasets', 'jobs'] && \
+                                 request.resource.group in ['', 'apps', 'batch'] && \
+                                 (request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || \
+                                 request.userInfo.username == 'system:kube-controller-manager'))";
+
+pub struct SafeguardsWebhooks<'a> {
+    pub config: &'a Configuration,
+    pub safeguards: &'a DeploymentSafeguards,
+    pub ca_bundle: &'a ByteString,
+    pub phase: Phase,
+}
+
+impl SafeguardsWebhooks<'_> {
+    pub fn all(&self) -> Vec<Webhook> {
+        let mut webhooks = self.for_namespaced_kinds();
+        webhooks.extend(self.for_cluster_scoped_kinds());
+        if self.phase == Phase::Validate {
+            webhooks.extend(self.for_pod_security());
+            if self.safeguards.group_definitions() == Some(GroupDefinitions::Ours) {
+                webhooks.push(self.for_checking_groups());
+            }
+        }
+        webhooks.push(self.for_canary());
+        webhooks
+    }
+
+    fn for_namespaced_kinds(&self) -> Vec<Webhook> {
+        if !self.judged_kinds().iter().any(|kind| kind.is_namespaced) {
+            return Vec::new();
+        }
+        let fails_closed = self.config.spec.fails_closed();
+        let at_warn: Vec<&str> = self.config.spec.warn_namespaces.iter().map(String::as_str).collect();
+        // Namespaces at Warn are never mutated, and never fail closed. A webhook has only one failurePolicy, so they
+        // are validated by a second one if the first fails closed.
+        match self.phase {
+            Phase::Mutate => vec![self.namespaced("", fails_closed, &at_warn, None)],
+            Phase::Validate if fails_closed && !at_warn.is_empty() => {
+                vec![self.namespaced("", true, &at_warn, None), self.namespaced("warned.", false, &[], Some(&at_warn))]
+            }
+            Phase::Validate => vec![self.namespaced("", fails_closed, &[], None)],
+        }
+    }
+
+    /// A webhook for namespaced objects. It leaves out the excluded and the `skipped` namespaces, and those that are
+    /// not in `only`.
+    fn namespaced(&self, prefix: &str, fails_closed: bool, skipped: &[&str], only: Option<&[&str]>) -> Webhook {
+        let excluded = self.config.spec.exclusions().chain(skipped.iter().copied());
+        let (globs, names): (Vec<&str>, Vec<&str>) = excluded.partition(|pattern| is_glob(pattern));
+        let mut conditions = Vec::new();
+        if !globs.is_empty() {
+            conditions.push(condition("not-excluded", &format!("!{}", namespace_matches(&globs))));
+        }
+        if let Some(patterns) = only {
+            conditions.push(condition("at-warn", &namespace_matches(patterns)));
+        }
+        // If no rule judges the Pods that controllers make, replacing a Pod should not depend on the webhook.
+        if self.phase == Phase::Mutate || !self.judges_every_pod() {
+            conditions.push(condition("not-from-a-parent", NOT_FROM_A_PARENT));
+        }
+        Webhook {
+            namespace_selector: Some(namespaces("NotIn", &names)),
+            match_conditions: non_empty(conditions),
+            ..self.webhook(prefix, fails_closed, self.namespaced_rules())
+        }
+    }
+
+    fn for_cluster_scoped_kinds(&self) -> Vec<Webhook> {
+        let kinds = self.judged_kinds().into_iter().filter(|known| !known.is_namespaced);
+        let (nodes, others): (Vec<&BuiltIn>, Vec<&BuiltIn>) = kinds.partition(|known| known.kind == Kind::Node);
+        let mut webhooks = Vec::new();
+        if !others.is_empty() {
+            webhooks.push(self.webhook("storage.", self.config.spec.fails_closed(), rules_for(others)));
+        }
+        if !nodes.is_empty() {
+            // This always fails open, since the webhook's own Pods need nodes to run on.
+            webhooks.push(Webhook {
+                match_conditions: Some(vec![condition("not-from-a-kubelet", NOT_FROM_A_KUBELET)]),
+                ..self.webhook("nodes.", false, rules_for(nodes))
+            });
+        }
+        webhooks
+    }
+
+    /// These replace the API server's Pod Security plugin if that is off, and otherwise only add the configured
+    /// defaults. Like the plugin, they ignore the safeguards' level and excluded namespaces.
+    fn for_pod_security(&self) -> Vec<Webhook> {
+        let replaces_plugin = !self.safeguards.is_built_in_admission_on();
+        let defaults = &self.config.admission_defaults;
+        if !replaces_plugin && defaults.are_privileged() {
+            return Vec::new();
+        }
+        let is_judged =
+            |known: &&BuiltIn| known.template.is_some() || (replaces_plugin && known.kind == Kind::Namespace);
+        let mut rules = rules_for(BUILT_IN.iter().filter(is_judged));
+        rules.push(ephemeral_containers_rule());
+        let endpoint = if replaces_plugin { "pod-security" } else { "pod-security-defaults" };
+        let webhook = |prefix: &str, fails_closed: bool, selector: LabelSelector| Webhook {
+            name: format!("{prefix}pod-security.{}", config::GROUP),
+            client_config: client_config(&self.path(endpoint), self.ca_bundle),
+            namespace_selector: Some(selector),
+            ..self.webhook("", fails_closed, rules.clone())
+        };
+        let can_deny = replaces_plugin || defaults.0.enforce.level != PssLevel::Privileged;
+        if !(can_deny && self.config.spec.fails_closed()) {
+            return vec![webhook("", false, namespaces("NotIn", &config::ALWAYS_EXCLUDED))];
+        }
+        // The webhook may depend on a network plugin in one of the platform's namespaces, so those fail open.
+        let platform = self.platform_namespaces();
+        let failing_open = [&config::ALWAYS_EXCLUDED[..], &platform].concat();
+        let mut webhooks = vec![webhook("", true, namespaces("NotIn", &failing_open))];
+        if !platform.is_empty() {
+            webhooks.push(webhook("platform.", false, namespaces("In", &platform)));
+        }
+        webhooks
+    }
+
+    fn platform_namespaces(&self) -> Vec<&str> {
+        let spec = &self.config.spec;
+        let exempt = spec.pod_security_admission.iter().flat_map(|admission| &admission.exemptions.namespaces);
+        let listed = exempt.chain(&spec.system_excluded_namespaces).map(String::as_str);
+        listed.filter(|name| !is_glob(name) && !config::ALWAYS_EXCLUDED.contains(name)).collect()
+    }
+
+    /// Refuses an invalid policy group when it is applied.
+    fn for_checking_groups(&self) -> Webhook {
+        let rules = types::GROUPS.map(|group| rule(group.group(), "v1", &group.plural, CREATE_AND_UPDATE, "*"));
+        Webhook {
+            client_config: client_config("/check-group", self.ca_bundle),
+            ..self.webhook("groups.", false, rules.into())
+        }
+    }
+
+    fn for_canary(&self) -> Webhook {
+        let resource = DeploymentSafeguards::address().resource;
+        let rules = vec![rule(config::GROUP, "v1", &resource.plural, &["UPDATE"], "Cluster")];
+        let labels = [(canary::LABEL.into(), "true".into())].into();
+        Webhook {
+            object_selector: Some(LabelSelector { match_labels: Some(labels), match_expressions: None }),
+            ..self.webhook("canary.", false, rules)
+        }
+    }
+
+    /// The safeguards that have work to do in this phase.
+    fn active_rules(&self) -> Vec<&'static Rule> {
+        match self.phase {
+            Phase::Mutate => safeguards::mutating_rules(self.config).collect(),
+            Phase::Validate => safeguards::checked_rules(self.config).collect(),
+        }
+    }
+
+    /// The API server is asked to send only these.
+    fn judged_kinds(&self) -> Vec<&'static BuiltIn> {
+        kinds_judged_by(self.active_rules().into_iter())
+    }
+
+    fn judges_every_pod(&self) -> bool {
+        self.active_rules().iter().any(|rule| !rule.is_best_practice() && rule.judges(Kind::Pod, "", ""))
+    }
+
+    fn namespaced_rules(&self) -> Vec<RuleWithOperations> {
+        let kinds = self.judged_kinds();
+        let judges_pods = kinds.iter().any(|known| known.kind == Kind::Pod);
+        let mut rules = rules_for(kinds.into_iter().filter(|kind| kind.is_namespaced));
+        if judges_pods {
+            if self.phase == Phase::Validate {
+                rules.push(ephemeral_containers_rule());
+            }
+            for kind in &self.config.custom_kinds {
+                let version = kind.version.as_deref().unwrap_or("*");
+                rules.push(rule(&kind.group, version, &kind.resource, CREATE_AND_UPDATE, "Namespaced"));
+            }
+        }
+        rules
+    }
+
+    /// A webhook with no selectors or conditions. Its name starts with `prefix`.
+    fn webhook(&self, prefix: &str, fails_closed: bool, rules: Vec<RuleWithOperations>) -> Webhook {
+        let phase = self.phase.name();
+        Webhook {
+            name: format!("{prefix}{phase}.{}", config::GROUP),
+            client_config: client_config(&self.path(phase), self.ca_bundle),
+            rules: Some(rules),
+            failure_policy: Some(failure_policy(fails_closed)),
+            match_policy: Some("Equivalent".into()),
+            namespace_selector: Some(LabelSelector::default()),
+            object_selector: Some(LabelSelector::default()),
+            match_conditions: None,
+            side_effects: "None".into(),
+            timeout_seconds: Some(TIMEOUT_SECONDS),
+            admission_review_versions: vec!["v1".into()],
+            reinvocation_policy: match self.phase {
+                Phase::Mutate => Some("IfNeeded".into()),
+                Phase::Validate => None,
+            },
+        }
+    }
+
+    /// The generation in the path lets a replica see, before it answers, that its configuration is out of date.
+    fn path(&self, endpoint: &str) -> String {
+        format!("/generation/{}/{endpoint}", self.safeguards.generation())
+    }
+}
+
+fn condition(name: &str, expression: &str) -> MatchCondition {
+    MatchCondition { name: name.into(), expression: expression.into() }
+}
+
+fn namespaces(operator: &str, names: &[&str]) -> LabelSelector {
+    LabelSelector { match_expressions: Some(vec![namespace_name(operator, names)]), match_labels: None }
+}
+
+fn rules_for<'k>(kinds: impl IntoIterator<Item = &'k BuiltIn>) -> Vec<RuleWithOperations> {
+    let for_kind = |kind: &BuiltIn| {
+        let scope = if kind.is_namespaced { "Namespaced" } else { "Cluster" };
+        rule(kind.group, "v1", kind.resource, CREATE_AND_UPDATE, scope)
+    };
+    kinds.into_iter().map(for_kind).collect()
+}
+
+fn ephemeral_containers_rule() -> RuleWithOperations {
+    rule("", "v1", "pods/ephemeralcontainers", &["UPDATE"], "Namespaced")
+}
+
+fn rule(group: &str, version: &str, resource: &str, operations: &[&str], scope: &str) -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(vec![group.into()]),
+        api_versions: Some(vec![version.into()]),
+        resources: Some(vec![resource.into()]),
+        operations: Some(operations.iter().map(ToString::to_string).collect()),
+        scope: Some(scope.into()),
+    }
+}

@@ -1,0 +1,46 @@
+//! The parts of a webhook that the safeguards and the policy groups build alike.
+
+use admission::config::NAMESPACE;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, ServiceReference, WebhookClientConfig};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+
+use crate::WEBHOOK_NAME;
+
+/// One item of a registration's `webhooks`. A validating webhook is a mutating one with no `reinvocationPolicy`, so
+/// one type serves for both.
+pub type Webhook = MutatingWebhook;
+
+pub fn client_config(path: &str, ca_bundle: &ByteString) -> WebhookClientConfig {
+    let service = ServiceReference {
+        namespace: NAMESPACE.into(),
+        name: WEBHOOK_NAME.into(),
+        path: Some(path.into()),
+        port: Some(443),
+    };
+    WebhookClientConfig { service: Some(service), ca_bundle: Some(ca_bundle.clone()), url: None }
+}
+
+pub fn failure_policy(fails_closed: bool) -> String {
+    if fails_closed { "Fail" } else { "Ignore" }.into()
+}
+
+/// The API server stores an empty list as no list, and the difference would look like drift.
+pub fn non_empty<T>(items: Vec<T>) -> Option<Vec<T>> {
+    if items.is_empty() { None } else { Some(items) }
+}
+
+/// `operator` is `In` or `NotIn`.
+pub fn namespace_name(operator: &str, namespaces: &[&str]) -> LabelSelectorRequirement {
+    LabelSelectorRequirement {
+        key: "kubernetes.io/metadata.name".into(),
+        operator: operator.into(),
+        values: Some(namespaces.iter().map(ToString::to_string).collect()),
+    }
+}
+
+/// A CEL expression for globs, which a selector cannot express. The configuration allows only letters, digits, `-`,
+/// `*` and `?` in a pattern, so nothing needs quoting.
+pub fn namespace_matches(patterns: &[&str]) -> String {
+    format!("request.namespace.matches('^({})$')", patterns.join("|").replace('*', ".*").replace('?', "."))
+}

@@ -1,0 +1,139 @@
+//! How the webhook is run: its image, replicas and network. The Deployment is the only record of these choices.
+
+use admission::config::NAMESPACE;
+use cluster::{Address, ApiError, Cluster, ObjectApi, WEBHOOK_NAME, types};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{Pod, ResourceRequirements, Toleration};
+use serde_json::{Value, json};
+
+const VERSION_LABEL: &str = "app.kubernetes.io/version";
+pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
+/// Selects the webhook's Pods and ReplicaSets.
+pub const POD_SELECTOR: &str = "app.kubernetes.io/name=kubectl-safeguards";
+
+pub fn deployment(cluster: &Cluster) -> ObjectApi<'_, Deployment> {
+    ObjectApi::namespaced(cluster, NAMESPACE, WEBHOOK_NAME)
+}
+
+/// All the Pods in our namespace.
+pub fn pods() -> Address {
+    types::of::<Pod>().at(NAMESPACE, "")
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hosting {
+    pub image: String,
+    /// The version of the program in the image, as far as that is known.
+    pub version: String,
+    /// It is set for an image that was built for one CPU architecture.
+    pub architecture: Option<String>,
+    pub replicas: u32,
+    /// With the host's network, the node's port for the webhook. Health checks and metrics take the next one.
+    pub host_port: Option<u16>,
+    pub pull_secrets: Vec<String>,
+    /// An administrator may have changed these two in the cluster. `None` keeps the manifest's.
+    pub resources: Option<ResourceRequirements>,
+    pub tolerations: Option<Vec<Toleration>>,
+}
+
+impl Default for Hosting {
+    fn default() -> Self {
+        Self {
+            image: String::new(),
+            version: model::VERSION.into(),
+            architecture: None,
+            replicas: 2,
+            host_port: None,
+            pull_secrets: Vec::new(),
+            resources: None,
+            tolerations: None,
+        }
+    }
+}
+
+impl Hosting {
+    /// Returns `None` if the cluster has no Deployment of the webhook.
+    pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
+        Ok(deployment(cluster).get().await?.as_ref().map(Self::of))
+    }
+
+    pub(crate) fn of(deployment: &Deployment) -> Self {
+        let mut labels = deployment.metadata.labels.clone().unwrap_or_default();
+        let spec = deployment.spec.clone().unwrap_or_default();
+        let pod = spec.template.spec.unwrap_or_default();
+        let container = pod.containers.into_iter().next().unwrap_or_default();
+        let port = container.ports.iter().flatten().next().map(|port| port.container_port as u16);
+        Self {
+            image: container.image.unwrap_or_default(),
+            version: labels.remove(VERSION_LABEL).unwrap_or_default(),
+            architecture: pod.node_selector.unwrap_or_default().remove(ARCHITECTURE_LABEL),
+            replicas: spec.replicas.unwrap_or_default() as u32,
+            host_port: if pod.host_network == Some(true) { port } else { None },
+            pull_secrets: pod.image_pull_secrets.into_iter().flatten().map(|secret| secret.name).collect(),
+            resources: container.resources,
+            tolerations: pod.tolerations,
+        }
+    }
+
+    /// The prefix that the image was pushed under, if this plugin built the image.
+    pub fn registry(&self) -> Option<&str> {
+        let (prefix, _) = self.image.split_once("/kubectl-safeguards@")?;
+        // A released image has the same name, but is built for every architecture.
+        self.architecture.is_some().then_some(prefix)
+    }
+
+    /// Edits the manifest as JSON, so that `render` prints its fields in the order of `manifests/webhook.yaml`.
+    pub(crate) fn configure(&self, deployment: &mut Value) {
+        deployment["metadata"]["labels"][VERSION_LABEL] = self.version.as_str().into();
+        let spec = &mut deployment["spec"];
+        spec["replicas"] = self.replicas.into();
+        if self.host_port.is_some() {
+            // A node has room for one such Pod, so the old one may have to go first.
+            spec["strategy"]["rollingUpdate"] = json!({"maxUnavailable": 1, "maxSurge": 0});
+        }
+        let pod = &mut spec["template"]["spec"];
+        pod["containers"][0]["image"] = self.image.as_str().into();
+        if let Some(resources) = &self.resources {
+            pod["containers"][0]["resources"] = json!(resources);
+        }
+        if let Some(tolerations) = &self.tolerations {
+            pod["tolerations"] = json!(tolerations);
+        }
+        if let Some(architecture) = &self.architecture {
+            pod["nodeSelector"][ARCHITECTURE_LABEL] = architecture.as_str().into();
+        }
+        if !self.pull_secrets.is_empty() {
+            pod["imagePullSecrets"] = self.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+        }
+        if let Some(port) = self.host_port {
+            pod["hostNetwork"] = true.into();
+            let container = &mut pod["containers"][0];
+            container["args"] =
+                json!(["serve", format!("--listen=:{port}"), format!("--metrics-listen=:{}", port + 1)]);
+            container["ports"][0]["containerPort"] = port.into();
+            container["ports"][1]["containerPort"] = (port + 1).into();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::installation;
+
+    #[test]
+    fn hosting_is_read_back_from_the_deployment() {
+        let hosting = Hosting {
+            image: "reg.io/a:1".into(),
+            architecture: Some("arm64".into()),
+            replicas: 3,
+            host_port: Some(9443),
+            pull_secrets: vec!["pull".into()],
+            resources: serde_json::from_value(json!({"limits": {"memory": "1Gi"}})).unwrap(),
+            tolerations: serde_json::from_value(json!([{"operator": "Exists"}])).unwrap(),
+            ..Hosting::default()
+        };
+        let deployment = serde_json::from_value(installation(&hosting).pop().unwrap().object).unwrap();
+        assert_eq!(Hosting::of(&deployment), hosting);
+    }
+}
