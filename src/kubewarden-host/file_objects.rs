@@ -1,48 +1,76 @@
-//! The objects in files that would be stored by now, for members that read other objects.
+//! The objects in the files that are being checked, for members that read other objects. Each is added when
+//! `kubectl apply` would have stored it, so a member sees only those that come before the one that it judges.
 
 use std::collections::BTreeMap;
 
-use cluster::text;
-use kubewarden::{Listing, Query};
+use kubewarden::{HostError, ObjectList, ObjectQuery};
 use model::api_type::ApiType;
 use parking_lot::RwLock;
 use serde_json::Value;
 
-use super::selector::requirements;
-
-/// The API version, the kind, the namespace and the name.
-type Key = [String; 4];
+use crate::selector::ParsedSelector;
 
 #[derive(Default)]
-pub struct FileObjects(RwLock<BTreeMap<Key, Value>>);
+pub struct FileObjects(RwLock<BTreeMap<ObjectKey, Value>>);
 
-fn key(object: &Value) -> Key {
-    let metadata = &object["metadata"];
-    [&object["apiVersion"], &object["kind"], &metadata["namespace"], &metadata["name"]].map(|it| text(it).into())
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ObjectKey {
+    api_version: String,
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+impl ObjectKey {
+    fn of(object: &Value) -> Self {
+        Self {
+            api_version: field(object, "apiVersion").into(),
+            kind: field(object, "kind").into(),
+            namespace: field(object, "metadata.namespace").into(),
+            name: field(object, "metadata.name").into(),
+        }
+    }
+
+    fn matches(&self, query: &ObjectQuery) -> bool {
+        self.api_version == query.api_version
+            && self.kind == query.kind
+            && (query.namespace.is_empty() || self.namespace.is_empty() || self.namespace == query.namespace)
+            && (query.name.is_empty() || self.name == query.name)
+    }
+}
+
+/// The string at a path such as `metadata.name`. As in a field selector, an absent field is "".
+fn field<'o>(object: &'o Value, path: &str) -> &'o str {
+    path.split('.').fold(object, |parent, key| &parent[key]).as_str().unwrap_or_default()
 }
 
 impl FileObjects {
     pub fn store(&self, object: Value) {
-        self.0.write().insert(key(&object), object);
+        self.0.write().insert(ObjectKey::of(&object), object);
     }
 
-    /// The files' objects take the place of their namesakes in what the cluster holds.
-    pub fn overlay(&self, query: &Query, stored: Option<&Listing>) -> Result<Listing, String> {
-        let objects = self.0.read();
-        let kept = stored.iter().flat_map(|it| &it.items).filter(|object| !objects.contains_key(&key(object)));
-        let (labels, fields) = (requirements(&query.labels)?, requirements(&query.fields)?);
-        let is_wanted = |([api_version, kind, namespace, name], object): &(&Key, &Value)| {
-            let field = |path: &str| path.split('.').fold(*object, |parent, key| &parent[key]).as_str().or(Some(""));
-            (api_version, kind) == (&query.api_version, &query.kind)
-                && (query.namespace.is_empty() || namespace.is_empty() || *namespace == query.namespace)
-                && (query.name.is_empty() || *name == query.name)
-                && labels.iter().all(|it| it.holds(object["metadata"]["labels"][it.key].as_str()))
-                && fields.iter().all(|it| it.holds(field(it.key)))
+    /// Answers a query from the files and from `stored`, the cluster's answer to it. An object in the files replaces
+    /// the stored one of the same name.
+    pub(crate) fn overlay(&self, query: &ObjectQuery, stored: Option<&ObjectList>) -> Result<ObjectList, HostError> {
+        let label_selector = ParsedSelector::parse(&query.label_selector)?;
+        let field_selector = ParsedSelector::parse(&query.field_selector)?;
+        let in_files = self.0.read();
+        let mut list = match stored {
+            Some(stored) => {
+                let kept = stored.items.iter().filter(|object| !in_files.contains_key(&ObjectKey::of(object)));
+                ObjectList { plural: stored.plural.clone(), items: kept.cloned().collect() }
+            }
+            None => ObjectList { plural: ApiType::guess(&query.kind).resource, items: Vec::new() },
         };
-        Ok(Listing {
-            plural: stored.map_or_else(|| ApiType::guess(&query.kind).resource, |stored| stored.plural.clone()),
-            items: kept.chain(objects.iter().filter(is_wanted).map(|(_, object)| object)).cloned().collect(),
-        })
+        for (key, object) in in_files.iter() {
+            if key.matches(query)
+                && label_selector.matches(|label| object["metadata"]["labels"][label].as_str())
+                && field_selector.matches(|path| Some(field(object, path)))
+            {
+                list.items.push(object.clone());
+            }
+        }
+        Ok(list)
     }
 }
 
@@ -59,10 +87,15 @@ mod tests {
         {
             files.store(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}}));
         }
-        let names = |labels: &str, fields: &str| {
-            let (api_version, kind) = ("v1".into(), "Pod".into());
-            let query = Query { api_version, kind, labels: labels.into(), fields: fields.into(), ..Query::default() };
-            Ok::<String, String>(files.overlay(&query, None)?.items.iter().map(|it| key(it)[3].clone()).collect())
+        let names = |labels: &str, fields: &str| -> Result<String, HostError> {
+            let query = ObjectQuery {
+                api_version: "v1".into(),
+                kind: "Pod".into(),
+                label_selector: labels.into(),
+                field_selector: fields.into(),
+                ..ObjectQuery::default()
+            };
+            Ok(files.overlay(&query, None)?.items.iter().map(|object| field(object, "metadata.name")).collect())
         };
         for (selector, expected) in [
             ("", "abc"),

@@ -2,27 +2,39 @@
 
 use std::sync::Arc;
 
-use cluster::{Cluster, ListOptions};
-use kubewarden::{Listing, Query};
+use cluster::{ApiError, Cluster, ListOptions};
+use kubewarden::{HostError, ObjectList, ObjectQuery};
 use serde_json::Value;
 
-/// A listing is held whole, several times over, for each request that asks for it.
+/// Each request that asks for a list holds several copies of it, so lists must stay small.
 const MAX_MEBIBYTES: usize = 8;
 
-pub async fn list(cluster: Cluster, query: Query) -> Result<Arc<Listing>, String> {
-    let served = cluster.discover_kind(&query.api_version, &query.kind).await.map_err(|error| error.to_string())?;
-    let served = served.ok_or_else(|| format!("the cluster serves no {} {}", query.api_version, query.kind))?;
-    let by_name = (!query.name.is_empty()).then(|| format!("metadata.name={}", query.name));
-    let selection = ListOptions {
-        fields: by_name.as_ref().unwrap_or(&query.fields),
+pub(crate) async fn list(cluster: Cluster, query: ObjectQuery) -> Result<Arc<ObjectList>, HostError> {
+    let Some(served) = cluster.discover_kind(&query.api_version, &query.kind).await.map_err(api_error)? else {
+        return Err(HostError::KindNotServed { api_version: query.api_version, kind: query.kind });
+    };
+    let field_selector =
+        if query.name.is_empty() { query.field_selector.clone() } else { format!("metadata.name={}", query.name) };
+    let options = ListOptions {
+        fields: &field_selector,
         max_mebibytes: Some(MAX_MEBIBYTES),
-        ..ListOptions::by_labels(&query.labels)
+        ..ListOptions::by_labels(&query.label_selector)
     };
-    let as_modules_read = |mut object: Value| {
-        (object["apiVersion"], object["kind"]) = (query.api_version.as_str().into(), query.kind.as_str().into());
-        object["metadata"].as_object_mut().and_then(|metadata| metadata.shift_remove("managedFields"));
-        object
-    };
-    let items = cluster.list_as(&served.at(&query.namespace, ""), selection, as_modules_read).await;
-    Ok(Listing { plural: served.resource.plural.to_string(), items: items.map_err(|error| error.to_string())? }.into())
+    let address = served.at(&query.namespace, "");
+    let items = cluster.list_as(&address, options, |object| for_module(object, &query)).await.map_err(api_error)?;
+    Ok(Arc::new(ObjectList { plural: served.resource.plural.to_string(), items }))
+}
+
+/// Adds the type, which the API server leaves out of a list's items, and drops the bulky `managedFields`.
+fn for_module(mut object: Value, query: &ObjectQuery) -> Value {
+    object["apiVersion"] = query.api_version.as_str().into();
+    object["kind"] = query.kind.as_str().into();
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.shift_remove("managedFields");
+    }
+    object
+}
+
+fn api_error(error: ApiError) -> HostError {
+    HostError::ApiServer(error.to_string())
 }

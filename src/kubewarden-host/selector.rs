@@ -1,39 +1,66 @@
-//! Label and field selectors, in kubectl's syntax.
+//! Label and field selectors in kubectl's syntax, such as `app in (web, db),!canary`.
+//!
+//! kube's `Selector` can print this syntax, but has no parser for it.
 
-pub struct Requirement<'r> {
-    pub key: &'r str,
-    /// With none, any value.
-    values: Option<Vec<&'r str>>,
+use kubewarden::HostError;
+
+pub(crate) struct ParsedSelector<'s>(Vec<SelectorRequirement<'s>>);
+
+struct SelectorRequirement<'s> {
+    key: &'s str,
+    /// With `None`, the key only has to exist.
+    values: Option<Vec<&'s str>>,
     is_negated: bool,
 }
 
-impl Requirement<'_> {
-    pub fn holds(&self, value: Option<&str>) -> bool {
-        value.is_some_and(|value| self.values.as_ref().is_none_or(|values| values.contains(&value))) != self.is_negated
+impl<'s> ParsedSelector<'s> {
+    pub(crate) fn parse(selector: &'s str) -> Result<Self, HostError> {
+        let requirements: Option<Vec<_>> = split_requirements(selector).map(SelectorRequirement::parse).collect();
+        requirements.map(Self).ok_or_else(|| HostError::InvalidSelector(selector.into()))
+    }
+
+    /// `value_of` gives an object's value for a key, or `None` if it has none.
+    pub(crate) fn matches<'o>(&self, value_of: impl Fn(&str) -> Option<&'o str>) -> bool {
+        self.0.iter().all(|requirement| requirement.matches(value_of(requirement.key)))
     }
 }
 
-/// A selector as kubectl takes it.
-pub fn requirements(selector: &str) -> Result<Vec<Requirement<'_>>, String> {
-    let mut is_in_set = false;
-    let parts = selector.split(|character| {
-        is_in_set = character == '(' || (is_in_set && character != ')');
-        character == ',' && !is_in_set
-    });
-    let requirement = |part| -> Option<Requirement> {
-        let (is_absent, part) = str::strip_prefix(part, '!').map_or((false, part), |rest| (true, rest.trim_start()));
-        let (key, rest) = part.split_at(part.find([' ', '=', '!', '<', '>']).unwrap_or(part.len()));
-        let operator = ["!=", "==", "=", "notin", "in", ""].into_iter().find(|it| rest.trim_start().starts_with(it))?;
-        let values = rest.trim_start()[operator.len()..].trim_matches([' ', '(', ')']).split(',').map(str::trim);
-        let (values, is_negated) =
-            ((!operator.is_empty()).then(|| values.collect()), matches!(operator, "!=" | "notin"));
-        (values.is_some() || rest.is_empty()).then_some(Requirement {
-            key,
-            values,
-            is_negated: is_negated || is_absent,
-        })
+/// Splits at the commas that are not inside parentheses.
+fn split_requirements(selector: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_parentheses = false;
+    let is_separator = move |character: char| {
+        match character {
+            '(' => is_in_parentheses = true,
+            ')' => is_in_parentheses = false,
+            _ => {}
+        }
+        character == ',' && !is_in_parentheses
     };
-    let parsed: Option<Vec<Requirement>> =
-        parts.map(str::trim).filter(|part| !part.is_empty()).map(requirement).collect();
-    parsed.ok_or_else(|| format!("its selector {selector:?} cannot be read"))
+    selector.split(is_separator).map(str::trim).filter(|part| !part.is_empty())
+}
+
+impl<'s> SelectorRequirement<'s> {
+    /// Returns `None` for an operator that is not supported, such as `>`.
+    fn parse(text: &'s str) -> Option<Self> {
+        let has_not = text.starts_with('!');
+        let text = text.strip_prefix('!').unwrap_or(text).trim_start();
+        let key_end = text.find([' ', '=', '!', '<', '>']).unwrap_or(text.len());
+        let (key, rest) = text.split_at(key_end);
+        if rest.is_empty() {
+            return Some(Self { key, values: None, is_negated: has_not });
+        }
+        let rest = rest.trim_start();
+        let operator = ["!=", "==", "=", "notin", "in"].into_iter().find(|operator| rest.starts_with(operator))?;
+        let values = rest[operator.len()..].trim_matches([' ', '(', ')']).split(',').map(str::trim).collect();
+        Some(Self { key, values: Some(values), is_negated: has_not || matches!(operator, "!=" | "notin") })
+    }
+
+    fn matches(&self, value: Option<&str>) -> bool {
+        let is_found = match (value, &self.values) {
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(value), Some(values)) => values.contains(&value),
+        };
+        if self.is_negated { !is_found } else { is_found }
+    }
 }

@@ -1,20 +1,21 @@
-//! Runs a group's members as far as its expression needs them, and words the result.
+//! Runs a group's members as far as its expression needs them, and builds the message for the result.
 
 use std::time::SystemTime;
 
 use admission::finding::Cause;
 use model::text::printable;
 
-use crate::{Group, Member, MemberInput, MemberOutcome};
+use crate::member::MemberInput;
+use crate::{Group, Member, MemberOutcome};
 
-const MUTATION: &str = "mutation is not allowed inside of policy group";
-/// A module's message may quote the whole object.
-const MAX_MESSAGE: usize = 2048;
+const MUTATION_MESSAGE: &str = "mutation is not allowed inside of policy group";
+/// A module's message may quote the whole object, so it is cut to this length.
+const MAX_MESSAGE_BYTES: usize = 2048;
 
 pub struct Evaluation<'g> {
     pub group: &'g Group,
     pub decision: Decision,
-    /// The members that ran, in their order.
+    /// The members that ran, in the order that they ran.
     pub results: Vec<MemberResult<'g>>,
 }
 
@@ -29,11 +30,12 @@ pub struct MemberResult<'g> {
 pub enum Decision {
     Accepted,
     Rejected,
-    /// A member failed, and the others do not settle it.
+    /// A member failed, and the others' answers do not decide the expression.
     Undecided,
 }
 
 impl Decision {
+    /// The word for it in traces.
     pub fn name(self) -> &'static str {
         match self {
             Self::Accepted => "accepted",
@@ -44,18 +46,18 @@ impl Decision {
 }
 
 impl MemberResult<'_> {
-    /// Why it rejected or failed.
+    /// Why the member rejected or failed. It is empty if the member accepted.
     pub fn message(&self) -> &str {
         let message = match &self.outcome {
             MemberOutcome::Accepted => "",
             MemberOutcome::Rejected(rejection) => &rejection.message,
-            MemberOutcome::Mutated(_) => MUTATION,
+            MemberOutcome::Mutated(_) => MUTATION_MESSAGE,
             MemberOutcome::Failed(reason) => reason,
         };
-        &message[..message.floor_char_boundary(MAX_MESSAGE)]
+        &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
     }
 
-    /// What it counts as in the expression. A failure is neither true nor false.
+    /// The member's value in the expression. A failure is neither true nor false.
     fn value(&self) -> Option<bool> {
         match self.outcome {
             MemberOutcome::Accepted => Some(true),
@@ -65,11 +67,11 @@ impl MemberResult<'_> {
     }
 }
 
-/// The next member may have to wait, and the context forbids that.
+/// The next member may block, and this thread must not. The caller starts again on a thread that may.
 pub(crate) struct WouldBlock;
 
 impl<'g> Evaluation<'g> {
-    pub(crate) fn of(group: &'g Group, input: &MemberInput) -> Result<Self, WouldBlock> {
+    pub(crate) fn run(group: &'g Group, input: &MemberInput) -> Result<Self, WouldBlock> {
         let mut results: Vec<MemberResult> = Vec::new();
         let value = group.expression.evaluate(&mut |index| {
             let member = &group.members[index];
@@ -77,13 +79,15 @@ impl<'g> Evaluation<'g> {
             if let Some(earlier) = results.iter().find(|result| std::ptr::eq(result.member, member)) {
                 return Ok(earlier.value());
             }
-            if member.is_slow() && !input.context.may_block {
+            if member.may_block() && !input.context.may_block {
                 return Err(WouldBlock);
             }
             let started = SystemTime::now();
             let outcome = member.run(input, group.tenant().is_some());
-            let result = results.push_mut(MemberResult { member, outcome, started, ended: SystemTime::now() });
-            Ok(result.value())
+            let result = MemberResult { member, outcome, started, ended: SystemTime::now() };
+            let value = result.value();
+            results.push(result);
+            Ok(value)
         })?;
         let decision = match value {
             Some(true) => Decision::Accepted,
@@ -97,7 +101,7 @@ impl<'g> Evaluation<'g> {
         self.results.iter().filter(|result| result.value().is_none())
     }
 
-    /// One for each member that ran and rejected.
+    /// The response's `status.details.causes`: one for each member that rejected.
     pub(crate) fn causes(&self) -> Vec<Cause> {
         let cause = |result: &MemberResult| Cause {
             reason: "",
@@ -107,16 +111,20 @@ impl<'g> Evaluation<'g> {
         self.results.iter().filter(|result| result.value() == Some(false)).map(cause).collect()
     }
 
-    /// The group's message with what each member had against the object, since kubectl hides causes below `-v4`.
+    /// The group's message and then each member's, because kubectl hides causes below `-v4`.
     pub(crate) fn message(&self) -> String {
         let mut text = match self.decision {
             Decision::Undecided => format!("the policy group {} could not be evaluated", self.group.name),
             _ => printable(self.group.spec.message.as_deref().unwrap_or_default().trim_end()).into_owned(),
         };
         let mut reasons = Vec::new();
-        for result in self.results.iter().filter(|result| result.value() != Some(true)) {
-            let verb = if result.value().is_none() { " failed: " } else { ": " };
-            reasons.push([&result.member.name, verb, &printable(result.message())].concat());
+        for result in &self.results {
+            let separator = match result.value() {
+                Some(true) => continue,
+                Some(false) => ": ",
+                None => " failed: ",
+            };
+            reasons.push([&result.member.name, separator, &printable(result.message())].concat());
         }
         if !reasons.is_empty() {
             text.extend([" (", &reasons.join("; "), ")"]);

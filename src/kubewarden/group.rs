@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use admission::config::{ConfigError, Configuration, drop_nulls};
+use admission::matching::ResourceRule;
 use admission::rule::CustomRule;
 use model::text::{printable, qualified};
 use serde_json::Value;
 
-use super::expression::Expression;
-use super::member::MAX_SECONDS;
-use super::{GroupSpec, Member, MemberSpec, Module, ModuleError, NAMESPACED_KIND, tenant};
+use crate::expression::Expression;
+use crate::member::MAX_TIMEOUT_SECONDS;
+use crate::{GroupSpec, Member, ModuleError, NAMESPACED_KIND, tenant};
 
 const RESERVED_IN_CEL: [&str; 21] = [
     "as",
@@ -35,16 +36,15 @@ const RESERVED_IN_CEL: [&str; 21] = [
     "while",
 ];
 
-/// Who stands behind a group, which decides what it may do.
+/// Where a group comes from, which decides what it may do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroupKind {
+    /// A ClusterAdmissionPolicyGroup, or a group in a `policies.yml`.
     Cluster,
-    /// Anyone with rights in this namespace.
+    /// An AdmissionPolicyGroup in this namespace. Anyone with rights there may have written it.
     Tenant(String),
-    /// Not a group, but one policy in a `policies.yml`, which answers in its own words.
-    Single {
-        may_mutate: bool,
-    },
+    /// A plain policy in a `policies.yml`, held as a group of one. Its responses carry the module's own message.
+    Single { may_mutate: bool },
 }
 
 pub struct Group {
@@ -59,7 +59,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// From a resource of either kind. `namespace` is where a namespaced one lands.
+    /// Reads a ClusterAdmissionPolicyGroup, or an AdmissionPolicyGroup that is applied to `namespace`.
     pub fn from_resource(resource: &Value, namespace: &str, config: &Configuration) -> Result<Self, ConfigError> {
         let name = resource["metadata"]["name"].as_str().or(resource["metadata"]["generateName"].as_str());
         let kind =
@@ -70,6 +70,7 @@ impl Group {
         }
         let group = Self::new(name.unwrap_or_default(), kind, spec)?;
         group.check_rules()?;
+        group.check_timeout()?;
         if group.tenant().is_some() {
             tenant::check_modules(&group.members, config)?;
         }
@@ -81,12 +82,14 @@ impl Group {
         let mut fields = written.as_object().cloned().unwrap_or_default();
         fields.retain(|_, value| !value.is_null());
         for (key, value) in &mut fields {
-            match value.as_object_mut().filter(|_| key == "policies") {
-                Some(members) => members
-                    .values_mut()
-                    .filter_map(Value::as_object_mut)
-                    .for_each(|member| member.retain(|_, value| !value.is_null())),
-                None => drop_nulls(value),
+            if key == "policies"
+                && let Some(members) = value.as_object_mut()
+            {
+                for member in members.values_mut().filter_map(Value::as_object_mut) {
+                    member.retain(|_, value| !value.is_null());
+                }
+            } else {
+                drop_nulls(value);
             }
         }
         serde_path_to_error::deserialize(&fields).map_err(ConfigError::from_serde)
@@ -96,12 +99,12 @@ impl Group {
         if spec.policies.is_empty() {
             return Err(ConfigError::new("policies", "a group needs at least one member"));
         }
-        let member = |(name, spec): (&String, &MemberSpec)| {
+        let mut members = Vec::new();
+        for (name, member) in &spec.policies {
             let field = format!("policies.{name}");
-            check_member_name(name).map_err(|problem| ConfigError::new(&field, problem))?;
-            Member::new(name, spec).map_err(|error| error.under(&field))
-        };
-        let members: Vec<Member> = spec.policies.iter().map(member).collect::<Result<_, _>>()?;
+            check_member_name(name, &field)?;
+            members.push(Member::new(name, member).map_err(|error| error.under(&field))?);
+        }
         let names: Vec<&str> = spec.policies.keys().map(String::as_str).collect();
         let expression =
             Expression::parse(&spec.expression, &names).map_err(|problem| ConfigError::new("expression", problem))?;
@@ -122,26 +125,22 @@ impl Group {
             return Err(ConfigError::new("rules", "a group needs at least one rule, to say what it judges"));
         }
         for (index, rule) in self.spec.rules.iter().enumerate() {
-            let is_blank = |names: &[String]| names.is_empty() || names.iter().any(String::is_empty);
-            let lists = [
-                ("apiGroups", rule.api_groups.is_empty()),
-                ("apiVersions", is_blank(&rule.api_versions)),
-                ("resources", is_blank(&rule.resources)),
-                ("operations", rule.operations.is_empty()),
-            ];
-            if let Some((list, _)) = lists.iter().find(|(_, is_missing)| *is_missing) {
-                return Err(ConfigError::new(
-                    format!("rules[{index}].{list}"),
-                    "needs a value, and none that is blank",
-                ));
+            if let Some(list) = first_blank_list(rule) {
+                let field = format!("rules[{index}].{list}");
+                return Err(ConfigError::new(field, "needs a value, and none that is blank"));
             }
         }
+        Ok(())
+    }
+
+    fn check_timeout(&self) -> Result<(), ConfigError> {
         match self.spec.timeout_seconds {
-            1..=MAX_SECONDS => Ok(()),
-            _ => Err(ConfigError::new("timeoutSeconds", format!("must be from 1 to {MAX_SECONDS}"))),
+            1..=MAX_TIMEOUT_SECONDS => Ok(()),
+            _ => Err(ConfigError::new("timeoutSeconds", format!("must be from 1 to {MAX_TIMEOUT_SECONDS}"))),
         }
     }
 
+    /// The namespace of a namespaced group.
     pub fn tenant(&self) -> Option<&str> {
         if let GroupKind::Tenant(namespace) = &self.kind { Some(namespace) } else { None }
     }
@@ -151,34 +150,49 @@ impl Group {
         qualified(self.tenant().unwrap_or_default(), &self.name)
     }
 
-    pub fn may_mutate(&self) -> bool {
+    pub(crate) fn may_mutate(&self) -> bool {
         self.kind == GroupKind::Single { may_mutate: true }
     }
 
-    /// The first member whose module could not be loaded.
+    /// The error of the first member whose module is not loaded.
     pub fn load_error(&self) -> Option<ConfigError> {
-        self.members.iter().find_map(|member| match &member.module {
-            Module::Wasm { program: Err(reason), .. } => {
-                Some(ConfigError::new(format!("policies.{}", member.name), reason))
-            }
-            _ => None,
+        self.members.iter().find_map(|member| {
+            let error = member.load_error()?;
+            Some(ConfigError::new(format!("policies.{}", member.name), error))
         })
     }
 
     /// Whether a module has called its settings invalid. Loading the group again cannot help then.
     pub fn has_refused_settings(&self) -> bool {
-        self.members
-            .iter()
-            .any(|member| matches!(member.module, Module::Wasm { program: Err(ModuleError::SettingsRefused(_)), .. }))
+        self.members.iter().any(|member| matches!(member.load_error(), Some(ModuleError::SettingsRefused(_))))
     }
 }
 
-fn check_member_name(name: &str) -> Result<(), &'static str> {
+/// Names the first of a rule's lists that is empty or has a blank entry. In `apiGroups`, "" is the core group.
+fn first_blank_list(rule: &ResourceRule) -> Option<&'static str> {
+    let is_blank = |names: &[String]| names.is_empty() || names.iter().any(String::is_empty);
+    if rule.api_groups.is_empty() {
+        Some("apiGroups")
+    } else if is_blank(&rule.api_versions) {
+        Some("apiVersions")
+    } else if is_blank(&rule.resources) {
+        Some("resources")
+    } else if rule.operations.is_empty() {
+        Some("operations")
+    } else {
+        None
+    }
+}
+
+fn check_member_name(name: &str, field: &str) -> Result<(), ConfigError> {
     let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    match is_identifier {
-        true if RESERVED_IN_CEL.contains(&name) => Err("the name is a reserved word in CEL"),
-        true => Ok(()),
-        false => Err("the name must match [_a-zA-Z][_a-zA-Z0-9]*, so that the expression can call it"),
+    if !is_identifier {
+        let problem = "the name must match [_a-zA-Z][_a-zA-Z0-9]*, so that the expression can call it";
+        return Err(ConfigError::new(field, problem));
     }
+    if RESERVED_IN_CEL.contains(&name) {
+        return Err(ConfigError::new(field, "the name is a reserved word in CEL"));
+    }
+    Ok(())
 }

@@ -1,66 +1,55 @@
-//! What members need from outside, and the modules that are not built in.
+//! What members need from outside the request: registries and the cluster's other objects.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::Value;
 
-use super::signature::{SignedImage, TrustRoot};
-use super::{KindRef, MemberOutcome};
+use crate::signature::{SignedImage, TrustRoot};
+use crate::{HostError, MemberLimits};
 
-/// `None` where the registry says that there is no such image.
-pub type Signatures = Result<Option<Arc<SignedImage>>, String>;
-
-/// An error means that there was no answer, which is never a reason to reject.
+/// Answers what Kubewarden calls host calls. An error means that there was no answer, so it makes the member fail and
+/// never makes it reject.
 pub trait Host: Send + Sync {
-    /// With `is_doubted`, because what was remembered did not verify, the registry may be asked again.
-    fn signatures(&self, images: &[&str], is_doubted: bool, caller: &Caller) -> Vec<Signatures>;
-    fn digest(&self, image: &str, caller: &Caller) -> Result<Option<String>, String>;
-    fn trust(&self) -> Result<&TrustRoot, String>;
-    fn objects(&self, query: &Query, caller: &Caller) -> Result<Arc<Listing>, String>;
-    /// Whether the time that a member waits for answers is left out of its limit, as it is where no request waits.
-    fn is_patient(&self) -> bool;
+    /// Returns one result for each image, in order.
+    fn signatures(&self, images: &[&str], freshness: Freshness, limits: &MemberLimits) -> Vec<SignatureLookup>;
+
+    /// Returns `None` where the registry says that there is no such image.
+    fn digest(&self, image: &str, limits: &MemberLimits) -> Result<Option<String>, HostError>;
+
+    fn trust_root(&self) -> Result<&TrustRoot, HostError>;
+
+    fn objects(&self, query: &ObjectQuery, limits: &MemberLimits) -> Result<Arc<ObjectList>, HostError>;
+
+    /// Whether time spent waiting for this host counts against a member's timeout. It does in the webhook, where the
+    /// API server is waiting too. It does not in a command or an audit.
+    fn counts_waiting_time(&self) -> bool;
 }
 
-/// The member that asks, and its limits.
-#[derive(Clone)]
-pub struct Caller {
-    pub deadline: Instant,
-    pub is_tenant: bool,
-    pub grants: Arc<[KindRef]>,
+/// Holds `None` where the registry says that there is no such image.
+pub type SignatureLookup = Result<Option<Arc<SignedImage>>, HostError>;
+
+/// How old a cached answer may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Cached,
+    /// The cached signatures did not verify, so the registry should be asked again unless it was asked just now.
+    Recent,
 }
 
-impl Caller {
-    pub fn check_time(&self) -> Result<(), String> {
-        if Instant::now() < self.deadline { Ok(()) } else { Err("it ran out of time".into()) }
-    }
-
-    pub fn may_read(&self, api_version: &str, kind: &str) -> Result<(), String> {
-        match self.grants.iter().any(|grant| grant.is(api_version, kind)) {
-            true => Ok(()),
-            false => Err(format!("it may not read {api_version} {kind}, which is not in its contextAwareResources")),
-        }
-    }
-}
-
-/// Each part but the kind may be empty, for "any".
+/// A list or get request. Every field but `api_version` and `kind` may be empty, and then matches any object.
 #[derive(Clone, Debug, Default)]
-pub struct Query {
+pub struct ObjectQuery {
     pub api_version: String,
     pub kind: String,
     pub namespace: String,
     pub name: String,
-    pub labels: String,
-    pub fields: String,
+    pub label_selector: String,
+    pub field_selector: String,
 }
 
 #[derive(Default)]
-pub struct Listing {
+pub struct ObjectList {
+    /// The name of the resource, such as `services`.
     pub plural: String,
     pub items: Vec<Value>,
-}
-
-/// A compiled WebAssembly module. Each call starts from a fresh instance.
-pub trait Program: Send + Sync {
-    fn validate(&self, request: &str, settings: &str, host: &Arc<dyn Host>, caller: Caller) -> MemberOutcome;
 }

@@ -1,12 +1,19 @@
-//! Kubewarden's policy groups: members combined by an expression. Whatever needs I/O goes through a [`Host`].
+//! Kubewarden's policy groups. A group has named members, each a policy module with its settings, and a boolean
+//! expression over them, such as `signed() || (trusted_repo() && no_latest_tag())`.
+//!
+//! [`Group`] checks a group's spec, [`Evaluation`] runs its members, and [`GroupPolicy`] puts it in the admission
+//! chain. This crate does no I/O: registries and the API server are behind [`Host`], and WebAssembly is behind
+//! [`WasmModule`].
 
 mod error;
 mod evaluation;
 mod expression;
 mod group;
 mod host;
+mod limits;
 mod matcher;
 mod member;
+mod module;
 mod native;
 mod pattern;
 mod policy;
@@ -15,13 +22,15 @@ pub mod signature;
 mod spec;
 mod tenant;
 
-pub use error::ModuleError;
+pub use error::{HostError, LimitError, ModuleError};
 pub use evaluation::{Decision, Evaluation, MemberResult};
 pub use group::{Group, GroupKind};
-pub use host::{Caller, Host, Listing, Program, Query, Signatures};
+pub use host::{Freshness, Host, ObjectList, ObjectQuery, SignatureLookup};
+pub use limits::MemberLimits;
 pub use matcher::GroupMatcher;
-pub use member::{Location, Member, MemberInput, MemberOutcome, Module, Rejection};
-pub use pattern::Pattern;
+pub use member::{Member, MemberOutcome, Rejection};
+pub use module::{ModuleLocation, WasmMember, WasmModule};
+pub use pattern::{Pattern, RegexCompileError};
 pub use policy::{GroupPolicy, Observer};
 pub use spec::{GroupMode, GroupSpec, KindRef, MemberSpec};
 pub use tenant::{MAX_PER_NAMESPACE, no_room_in_namespace};

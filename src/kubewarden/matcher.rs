@@ -1,4 +1,5 @@
-//! Whether the API server would send a request to a group, decided where there is no API server to ask.
+//! Decides whether the API server would send a request to a group's webhook. Commands and audits need this, because
+//! their requests do not come through the API server.
 
 use admission::config::ConfigError;
 use admission::matching::{ConditionError, MatchCriteria, Matcher, ResourceRule, RuleOperation};
@@ -35,13 +36,13 @@ impl GroupMatcher {
         self.matcher.rules()
     }
 
-    /// The first step, which needs no object.
+    /// Matches the namespace and `rules`. Call this first, because it does not need the object.
     pub fn matches_rules(&self, attributes: &Attributes, context: &Context) -> bool {
         self.tenant.as_ref().is_none_or(|tenant| tenant == attributes.namespace)
             && self.matcher.matches_rules(attributes, &resource_of(attributes, context))
     }
 
-    /// The second step. What had to be assumed is added to `notes`.
+    /// Matches the selectors and `matchConditions`. Whatever had to be assumed is added to `notes`.
     pub fn matches_object(
         &self,
         request: &Request,

@@ -1,38 +1,36 @@
-//! One member of a group: its module, what it sees, and what it can answer.
+//! One member of a group: what it is given, how it runs, and what it can answer.
 
-use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use admission::config::ConfigError;
 use admission::{Context, Request};
-use model::image::ImageRef;
 use model::object::Object;
 use model::path::FieldPath;
 use serde_json::Value;
 
-use super::native::{self, Native};
-use super::{Caller, Host, KindRef, MemberSpec, ModuleError, Program};
+use crate::error::NativeError;
+use crate::module::MemberModule;
+use crate::{Host, KindRef, MemberLimits, MemberSpec, ModuleError, ModuleLocation, WasmMember};
 
-const DEFAULT_SECONDS: u64 = 2;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 2;
 /// The API server's own limit for a webhook.
-pub const MAX_SECONDS: u64 = 30;
+pub(crate) const MAX_TIMEOUT_SECONDS: u64 = 30;
 
 /// Everything that a member may look at.
 #[derive(Clone, Copy)]
-pub struct MemberInput<'i, 'a> {
-    /// On a deletion, its object's tree is null.
+pub(crate) struct MemberInput<'i, 'a> {
+    /// On a deletion, the request's object is null.
     pub request: &'i Request<'i, 'a>,
     pub context: &'i Context<'a>,
     pub host: &'i Arc<dyn Host>,
 }
 
 impl<'i, 'a> MemberInput<'i, 'a> {
-    /// For a member that reads the typed views, and so fails where the object has none.
-    pub(crate) fn object(&self) -> Result<&'i Object<'a>, String> {
+    /// The object with its typed views. This fails where a field has the wrong type, and the views could not be built.
+    pub(crate) fn object(&self) -> Result<&'i Object<'a>, NativeError> {
         match self.request.read_error {
-            Some(error) => Err(error.to_string()),
+            Some(error) => Err(NativeError::UnreadableObject(error.to_string())),
             None => Ok(self.request.object),
         }
     }
@@ -42,25 +40,27 @@ impl<'i, 'a> MemberInput<'i, 'a> {
 pub enum MemberOutcome {
     Accepted,
     Rejected(Rejection),
-    /// Accepted, as this object.
+    /// The member accepts the request if its object is replaced by this one.
     Mutated(Box<Value>),
-    /// It crashed, ran out of time or memory, or got no answer to a question.
+    /// The member crashed, ran out of time or memory, or got no answer from the host. This holds the message for users.
     Failed(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rejection {
     pub message: String,
+    /// The HTTP status code, where the module gives one.
     pub code: Option<u16>,
     /// A JSON pointer to the first field at fault, where the module says which.
     pub pointer: String,
 }
 
 impl MemberOutcome {
-    pub fn rejected(message: String, path: &FieldPath) -> Self {
+    pub(crate) fn rejected(message: String, path: &FieldPath) -> Self {
         Self::Rejected(Rejection { message, code: None, pointer: path.pointer() })
     }
 
+    /// The word for it in logs and traces.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Accepted => "accepted",
@@ -71,111 +71,95 @@ impl MemberOutcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Location {
-    Registry(String),
-    Https(url::Url),
-    File(PathBuf),
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Registry(reference) => formatter.write_str(reference),
-            // Without a password, or a token in the query.
-            Self::Https(url) => write!(formatter, "{}{}", url.origin().ascii_serialization(), url.path()),
-            Self::File(path) => path.display().fmt(formatter),
-        }
-    }
-}
-
-pub enum Module {
-    Native(Box<dyn Native>),
-    Wasm { location: Location, settings: String, program: Result<Arc<dyn Program>, ModuleError> },
-}
-
 pub struct Member {
     pub name: String,
-    /// What to call its module.
+    /// Its module's address with no credentials in it, for traces.
     pub reference: String,
-    pub module: Module,
+    /// Its `contextAwareResources`.
     pub grants: Arc<[KindRef]>,
-    pub timeout: Duration,
+    module: MemberModule,
+    timeout: Duration,
 }
 
 impl Member {
     /// An error's field is relative to the member.
-    pub fn new(name: &str, spec: &MemberSpec) -> Result<Self, ConfigError> {
-        let seconds = spec.timeout_eval_seconds.unwrap_or(DEFAULT_SECONDS);
-        if !(1..=MAX_SECONDS).contains(&seconds) {
-            return Err(ConfigError::new("timeoutEvalSeconds", format!("must be from 1 to {MAX_SECONDS}")));
+    pub(crate) fn new(name: &str, spec: &MemberSpec) -> Result<Self, ConfigError> {
+        let seconds = spec.timeout_eval_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        if !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds) {
+            return Err(ConfigError::new("timeoutEvalSeconds", format!("must be from 1 to {MAX_TIMEOUT_SECONDS}")));
         }
-        let module = module(spec)?;
+        let module = MemberModule::new(spec)?;
+        let reference = match &module {
+            MemberModule::Native(_) => spec.module.clone(),
+            MemberModule::Wasm(wasm) => wasm.location.to_string(),
+        };
         Ok(Self {
             name: name.into(),
-            reference: if let Module::Wasm { location, .. } = &module {
-                location.to_string()
-            } else {
-                spec.module.clone()
-            },
-            module,
+            reference,
             grants: spec.context_aware_resources.as_slice().into(),
+            module,
             timeout: Duration::from_secs(seconds),
         })
     }
 
-    pub fn location(&self) -> Option<&Location> {
-        if let Module::Wasm { location, .. } = &self.module { Some(location) } else { None }
+    /// Returns `None` for a native member.
+    pub fn wasm(&self) -> Option<&WasmMember> {
+        if let MemberModule::Wasm(wasm) = &self.module { Some(wasm) } else { None }
     }
 
-    /// Whether it can take longer than a safeguard does.
-    pub fn is_slow(&self) -> bool {
-        !matches!(&self.module, Module::Native(native) if !native.asks_registries())
+    pub fn wasm_mut(&mut self) -> Option<&mut WasmMember> {
+        if let MemberModule::Wasm(wasm) = &mut self.module { Some(wasm) } else { None }
     }
 
-    pub fn caller(&self, is_tenant: bool, latest: Option<Instant>) -> Caller {
-        let own = Instant::now() + self.timeout;
-        Caller { deadline: latest.map_or(own, |latest| latest.min(own)), is_tenant, grants: self.grants.clone() }
+    /// Where its WebAssembly comes from. Returns `None` for a native member.
+    pub fn location(&self) -> Option<&ModuleLocation> {
+        self.wasm().map(|wasm| &wasm.location)
     }
 
-    pub fn run(&self, input: &MemberInput, is_tenant: bool) -> MemberOutcome {
-        let caller = self.caller(is_tenant, input.context.deadline);
+    pub(crate) fn load_error(&self) -> Option<&ModuleError> {
+        self.wasm()?.loaded.as_ref().err()
+    }
+
+    /// Whether it can hold up its thread, by running WebAssembly or by waiting for a registry.
+    pub(crate) fn may_block(&self) -> bool {
         match &self.module {
-            Module::Native(native) => {
-                caller.check_time().and_then(|()| native.judge(input, &caller)).unwrap_or_else(MemberOutcome::Failed)
-            }
-            Module::Wasm { program: Err(reason), .. } => MemberOutcome::Failed(reason.to_string()),
-            Module::Wasm { program: Ok(program), settings, .. } => {
-                let request = input.request.to_json(input.context.environment);
-                let is_as_sent =
-                    |object: &Value| serde_json::from_str(request).is_ok_and(|sent: Value| sent["object"] == *object);
-                match program.validate(request, settings, input.host, caller) {
-                    MemberOutcome::Mutated(object) if is_as_sent(&object) => MemberOutcome::Accepted,
-                    outcome => outcome,
+            MemberModule::Native(native) => native.contacts_registries(),
+            MemberModule::Wasm(_) => true,
+        }
+    }
+
+    /// The limits for a run that starts now.
+    pub fn limits(&self, is_tenant: bool) -> MemberLimits {
+        MemberLimits { deadline: Instant::now() + self.timeout, is_tenant, grants: self.grants.clone() }
+    }
+
+    pub(crate) fn run(&self, input: &MemberInput, is_tenant: bool) -> MemberOutcome {
+        let mut limits = self.limits(is_tenant);
+        if let Some(request_deadline) = input.context.deadline {
+            limits.deadline = limits.deadline.min(request_deadline);
+        }
+        match &self.module {
+            MemberModule::Native(native) => {
+                if let Err(error) = limits.check_time() {
+                    return MemberOutcome::Failed(error.to_string());
                 }
+                native.validate(input, &limits).unwrap_or_else(|error| MemberOutcome::Failed(error.to_string()))
             }
+            MemberModule::Wasm(wasm) => run_wasm(wasm, input, limits),
         }
     }
 }
 
-fn module(spec: &MemberSpec) -> Result<Module, ConfigError> {
-    let invalid = |problem: &str| Err(ConfigError::new("module", problem));
-    let location = match spec.module.split_once("://").unwrap_or(("registry", &spec.module)) {
-        ("builtin", rule) => return native::for_rule(rule, &spec.settings).map(Module::Native),
-        (_, "") => return invalid("is required"),
-        ("registry", reference) => {
-            let Some(image) = ImageRef::parse(reference) else {
-                return invalid("is not a reference such as registry.example/policies/name:v1, or file://PATH");
-            };
-            if let Some(native) = native::for_image(image, &spec.settings) {
-                return native.map(Module::Native);
-            }
-            Location::Registry(reference.into())
-        }
-        ("https", _) => Location::Https(spec.module.parse().map_err(|_| ConfigError::new("module", "is not a URL"))?),
-        ("file", path) => Location::File(path.into()),
-        _ => return invalid("must start with registry://, https://, file:// or builtin://"),
+fn run_wasm(wasm: &WasmMember, input: &MemberInput, limits: MemberLimits) -> MemberOutcome {
+    let module = match &wasm.loaded {
+        Ok(module) => module,
+        Err(error) => return MemberOutcome::Failed(error.to_string()),
     };
-    let settings = Value::Object(spec.settings.clone()).to_string();
-    Ok(Module::Wasm { location, settings, program: Err(ModuleError::NotLoaded) })
+    let request = input.request.to_json(input.context.environment);
+    let is_unchanged =
+        |object: &Value| serde_json::from_str(request).is_ok_and(|sent: Value| sent["object"] == *object);
+    match module.validate(request, &wasm.settings, input.host, limits) {
+        MemberOutcome::Mutated(object) if is_unchanged(&object) => MemberOutcome::Accepted,
+        outcome => outcome,
+    }
 }

@@ -10,13 +10,14 @@ use model::edit;
 use model::json::copy_of_value;
 use model::path::FieldPath;
 
-use crate::{Decision, Evaluation, Group, GroupKind, GroupMode, Host, MemberInput, MemberOutcome};
+use crate::member::MemberInput;
+use crate::{Decision, Evaluation, Group, GroupKind, GroupMode, Host, MemberOutcome};
 
 /// Kubewarden's status codes.
 const REJECTED: u16 = 400;
 const FAILED: u16 = 500;
 
-/// Hears of each evaluation, for logs, traces and reports.
+/// Is told of each evaluation, for logs, traces and reports.
 pub trait Observer: Sync {
     fn evaluated(&self, evaluation: &Evaluation, request: &Request);
 }
@@ -57,11 +58,11 @@ impl Policy for GroupPolicy<'_> {
         admission: &mut Admission<'a>,
     ) {
         if let ReadError::Field(_) = error {
-            // The JSON is whole, and that is all that a module reads.
+            // Only a typed view failed. WebAssembly members read the JSON, which is intact.
             self.judge(request, context, admission);
         } else {
             let message = format!("the policy group {} cannot read this object: {error}", self.group.name);
-            self.group.add_finding(self.group.finding(message, failed()), admission);
+            self.group.add_finding(self.group.finding(message, error_status()), admission);
         }
     }
 }
@@ -69,7 +70,7 @@ impl Policy for GroupPolicy<'_> {
 impl GroupPolicy<'_> {
     fn judge<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
         let group = self.group;
-        let Ok(evaluation) = Evaluation::of(group, &MemberInput { request, context, host: self.host }) else {
+        let Ok(evaluation) = Evaluation::run(group, &MemberInput { request, context, host: self.host }) else {
             admission.would_block = true;
             return;
         };
@@ -83,11 +84,15 @@ impl GroupPolicy<'_> {
             code: REJECTED,
             causes: evaluation.causes(),
             is_error: false,
+            // A WebAssembly module can put anything in its message.
             may_quote_object: evaluation.results.iter().any(|result| result.member.location().is_some()),
         };
-        // A single policy answers in its module's own words.
-        let is_single = matches!(group.kind, GroupKind::Single { .. });
-        let message = match evaluation.results.first().filter(|_| is_single).map(|result| &result.outcome) {
+        // A plain policy responds with its module's own message and code.
+        let single_outcome = match group.kind {
+            GroupKind::Single { .. } => evaluation.results.first().map(|result| &result.outcome),
+            GroupKind::Cluster | GroupKind::Tenant(_) => None,
+        };
+        let message = match single_outcome {
             Some(MemberOutcome::Mutated(object)) if group.may_mutate() => {
                 if group.spec.mode == GroupMode::Protect {
                     let mutated = copy_of_value(context.arena, (**object).clone());
@@ -107,16 +112,17 @@ impl GroupPolicy<'_> {
         };
         if evaluation.decision == Decision::Undecided {
             // The sender can cause a member's error, so failurePolicy does not cover one.
-            status = Status { code: FAILED, is_error: true, ..status };
+            status.code = FAILED;
+            status.is_error = true;
         }
-        let pointer = context.arena.alloc_str(first_pointer(&evaluation));
+        let pointer = context.arena.alloc_str(first_field_at_fault(&evaluation));
         let path = FieldPath::from_pointer(pointer, request.object.node);
         group.add_finding(Finding { path, ..group.finding(message, status) }, admission);
     }
 }
 
-/// The first field that a member has named as the one at fault.
-fn first_pointer<'e>(evaluation: &'e Evaluation) -> &'e str {
+/// A JSON pointer to the first field that a member has named as the one at fault.
+fn first_field_at_fault<'e>(evaluation: &'e Evaluation) -> &'e str {
     for result in &evaluation.results {
         if let MemberOutcome::Rejected(rejection) = &result.outcome
             && !rejection.pointer.is_empty()
@@ -127,7 +133,7 @@ fn first_pointer<'e>(evaluation: &'e Evaluation) -> &'e str {
     ""
 }
 
-fn failed() -> Status {
+fn error_status() -> Status {
     Status { code: FAILED, is_error: true, ..Status::default() }
 }
 
@@ -137,7 +143,7 @@ impl Group {
         self.add_finding(self.failure(reason), admission);
     }
 
-    /// The API server evaluates `matchConditions` itself, and follows `failurePolicy` where one fails.
+    /// Reports a `matchConditions` entry that failed. The API server follows `failurePolicy` then, and so does this.
     pub fn fail_condition(&self, reason: &str, admission: &mut Admission) {
         let mut finding = self.failure(reason);
         if finding.action == Action::Deny && self.spec.failure_policy == FailurePolicy::Ignore {
@@ -149,7 +155,7 @@ impl Group {
     fn failure(&self, reason: &str) -> Finding<'static> {
         let message = format!("the policy group {} could not be evaluated ({reason})", self.name);
         // A failing condition's error may quote a value.
-        self.finding(message, Status { may_quote_object: true, ..failed() })
+        self.finding(message, Status { may_quote_object: true, ..error_status() })
     }
 
     fn finding(&self, message: String, status: Status) -> Finding<'static> {

@@ -1,21 +1,23 @@
-//! What no group can judge, even with wildcard rules, so that a cluster can always be repaired.
+//! The resources that no group can judge, even with wildcard rules, so that a cluster can always be repaired.
 
 use admission::config;
 use admission::matching::ResourceRule;
 
-use super::{API_GROUP, CLUSTER_RESOURCE, NAMESPACED_RESOURCE};
+use crate::{API_GROUP, CLUSTER_RESOURCE, NAMESPACED_RESOURCE};
 
-/// Requests for a resource or its subresources.
-struct Exception {
+/// Requests for these resources, or for their subresources, never reach a group.
+struct Protected {
     group: &'static str,
-    /// With none, the whole group.
+    /// An empty list stands for the whole API group.
     resources: &'static [&'static str],
-    only: Only,
+    when: When,
 }
 
-enum Only {
+enum When {
     Always,
+    /// The object is one of the CRDs in [`OUR_DEFINITIONS`].
     OurDefinitions,
+    /// A kubelet sends an update.
     KubeletUpdates,
 }
 
@@ -25,50 +27,61 @@ const OUR_DEFINITIONS: [&str; 3] = [
     "admissionpolicygroups.policies.kubewarden.io",
 ];
 
-const EXCEPTIONS: [Exception; 7] = [
-    Exception { group: config::GROUP, resources: &[], only: Only::Always },
-    Exception { group: API_GROUP, resources: &[CLUSTER_RESOURCE, NAMESPACED_RESOURCE], only: Only::Always },
-    Exception { group: "authentication.k8s.io", resources: &[], only: Only::Always },
-    Exception { group: "authorization.k8s.io", resources: &[], only: Only::Always },
+const PROTECTED: [Protected; 7] = [
+    Protected { group: config::GROUP, resources: &[], when: When::Always },
+    Protected { group: API_GROUP, resources: &[CLUSTER_RESOURCE, NAMESPACED_RESOURCE], when: When::Always },
+    Protected { group: "authentication.k8s.io", resources: &[], when: When::Always },
+    Protected { group: "authorization.k8s.io", resources: &[], when: When::Always },
     // The API server never sends these to a webhook.
-    Exception { group: "admissionregistration.k8s.io", resources: &[], only: Only::Always },
-    Exception { group: "apiextensions.k8s.io", resources: &["customresourcedefinitions"], only: Only::OurDefinitions },
-    Exception { group: "", resources: &["nodes"], only: Only::KubeletUpdates },
+    Protected { group: "admissionregistration.k8s.io", resources: &[], when: When::Always },
+    Protected { group: "apiextensions.k8s.io", resources: &["customresourcedefinitions"], when: When::OurDefinitions },
+    Protected { group: "", resources: &["nodes"], when: When::KubeletUpdates },
 ];
 
-/// For an object that a person applies, which is all that files and audits have.
+impl Protected {
+    fn covers(&self, resource: &str) -> bool {
+        self.resources.is_empty() || self.resources.contains(&resource)
+    }
+
+    fn overlaps(&self, rule: &ResourceRule) -> bool {
+        let mut resources = rule.resources.iter().map(|entry| entry.split('/').next().unwrap_or_default());
+        rule.covers_group(self.group) && resources.any(|resource| resource == "*" || self.covers(resource))
+    }
+
+    /// A CEL expression that is false for the protected requests.
+    fn exclusion(&self) -> String {
+        let mut tests = vec![format!("request.resource.group == {:?}", self.group)];
+        if !self.resources.is_empty() {
+            tests.push(format!("request.resource.resource in {:?}", self.resources));
+        }
+        match self.when {
+            When::Always => {}
+            When::OurDefinitions => tests.push(format!("has(request.name) && request.name in {OUR_DEFINITIONS:?}")),
+            When::KubeletUpdates => {
+                tests.push("request.operation == 'UPDATE'".into());
+                tests.push("request.userInfo.username.startsWith('system:node:')".into());
+            }
+        }
+        format!("!({})", tests.join(" && "))
+    }
+}
+
+/// Whether an object from a file or an audit is protected. Such an object never counts as a kubelet's update.
 pub(crate) fn contains(group: &str, resource: &str, name: &str) -> bool {
-    EXCEPTIONS.iter().filter(|exception| exception.group == group).any(|exception| match exception.only {
-        Only::Always => exception.resources.is_empty() || exception.resources.contains(&resource),
-        Only::OurDefinitions => OUR_DEFINITIONS.contains(&name),
-        Only::KubeletUpdates => false,
+    PROTECTED.iter().filter(|protected| protected.group == group).any(|protected| match protected.when {
+        When::Always => protected.covers(resource),
+        When::OurDefinitions => OUR_DEFINITIONS.contains(&name),
+        When::KubeletUpdates => false,
     })
 }
 
-/// A CEL condition that keeps the exceptions from the webhook. `None` where these rules meet none of them.
+/// A `matchConditions` expression that keeps protected requests from the webhook. Returns `None` where these rules
+/// match none of them.
 pub fn condition(rules: &[ResourceRule]) -> Option<String> {
-    let is_met = |exception: &&Exception| {
-        let names = |named: &String| {
-            let resource = named.split('/').next().unwrap_or_default();
-            resource == "*" || exception.resources.is_empty() || exception.resources.contains(&resource)
-        };
-        rules.iter().any(|rule| rule.covers_group(exception.group) && rule.resources.iter().any(names))
-    };
-    let test = |Exception { group, resources, only }: &Exception| {
-        let resources = if resources.is_empty() {
-            String::new()
-        } else {
-            format!(" && request.resource.resource in {resources:?}")
-        };
-        let narrower = match only {
-            Only::Always => String::new(),
-            Only::OurDefinitions => format!(" && has(request.name) && request.name in {OUR_DEFINITIONS:?}"),
-            Only::KubeletUpdates => {
-                " && request.operation == 'UPDATE' && request.userInfo.username.startsWith('system:node:')".into()
-            }
-        };
-        format!("!(request.resource.group == {group:?}{resources}{narrower})")
-    };
-    let tests: Vec<String> = EXCEPTIONS.iter().filter(is_met).map(test).collect();
-    (!tests.is_empty()).then(|| tests.join(" && "))
+    let exclusions: Vec<String> = PROTECTED
+        .iter()
+        .filter(|protected| rules.iter().any(|rule| protected.overlaps(rule)))
+        .map(Protected::exclusion)
+        .collect();
+    if exclusions.is_empty() { None } else { Some(exclusions.join(" && ")) }
 }

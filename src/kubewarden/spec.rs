@@ -25,7 +25,7 @@ pub struct GroupSpec {
     pub namespace_selector: Option<LabelSelector>,
     pub match_conditions: Vec<MatchCondition>,
     pub background_audit: bool,
-    /// These two are about Kubewarden's own servers, and have no effect.
+    /// This field and the next configure Kubewarden's own servers. They are accepted, and have no effect.
     pub policy_server: String,
     pub allow_inside_admission_controller_namespace: bool,
 }
@@ -61,6 +61,7 @@ pub struct MemberSpec {
     pub context_aware_resources: Vec<KindRef>,
 }
 
+/// An entry of `contextAwareResources`: a kind that the member is granted to read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KindRef {
@@ -83,6 +84,7 @@ impl fmt::Display for KindRef {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GroupMode {
+    /// Denies a request for which the expression is false.
     Protect,
     /// Logs what it would deny, and allows it.
     Monitor,

@@ -10,17 +10,19 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// Reads the user's Docker config. This may run a credential helper, and block while it does.
     pub fn from_docker_config(registry: &str) -> Option<Self> {
-        docker_credential::get_credential(key(registry)).ok().map(Self::from)
+        docker_credential::get_credential(docker_config_key(registry)).ok().map(Self::from)
     }
 
-    /// From the `.dockerconfigjson` of a Secret, in which only plain entries count: it must not name a program to run.
+    /// Reads a Secret's `.dockerconfigjson`. Only `auths` counts, so that a Secret cannot name a credential helper for
+    /// this process to run.
     pub fn from_secret(config: &[u8], registry: &str) -> Option<Self> {
         let config: serde_json::Value = serde_json::from_slice(config).ok()?;
-        let plain = serde_json::json!({"auths": config["auths"]}).to_string();
-        [key(registry), registry]
+        let auths_only = serde_json::json!({"auths": config["auths"]}).to_string();
+        [docker_config_key(registry), registry]
             .into_iter()
-            .find_map(|key| docker_credential::get_credential_from_reader(plain.as_bytes(), key).ok())
+            .find_map(|key| docker_credential::get_credential_from_reader(auths_only.as_bytes(), key).ok())
             .map(Self::from)
     }
 }
@@ -37,6 +39,7 @@ impl From<DockerCredential> for Credentials {
     }
 }
 
-fn key(registry: &str) -> &str {
+/// Docker stores the credentials for Docker Hub under its old address.
+fn docker_config_key(registry: &str) -> &str {
     if registry == DOCKER_HUB { "https://index.docker.io/v1/" } else { registry }
 }

@@ -3,73 +3,109 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
 use goblin::elf::{Elf, header};
 
-pub const PATH_IN_IMAGE: &str = "kubectl-safeguards";
-pub const LIBRARY_FOLDER: &str = "lib";
+pub(crate) const PATH_IN_IMAGE: &str = "kubectl-safeguards";
+pub(crate) const LIBRARY_FOLDER: &str = "lib";
 
 pub struct Executable {
-    /// As Kubernetes and OCI name it.
+    /// As Kubernetes and OCI name it, such as `amd64`.
     pub architecture: &'static str,
-    /// By path in the image, without the leading slash.
-    pub files: BTreeMap<String, Vec<u8>>,
+    /// The contents of each file, by its path in the image without the leading slash.
+    pub(crate) files: BTreeMap<String, Vec<u8>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExecutableError {
+    #[error(transparent)]
+    OwnPathUnknown(std::io::Error),
+    #[error("cannot read {path}: {cause}")]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error(
+        "{0} is not a Linux program, and the webhook runs on Linux. Pass a Linux build with --binary, or a ready image \
+         with --image"
+    )]
+    NotLinux(PathBuf),
+    #[error("{0} is built for a CPU that this cannot make an image for. Pass --image")]
+    UnsupportedCpu(PathBuf),
+    #[error("the binary needs {0}, which this machine lacks for its CPU. Pass a static build with --binary")]
+    MissingLibrary(String),
+    #[error(transparent)]
+    InvalidLibrary(#[from] goblin::error::Error),
 }
 
 impl Executable {
     /// Reads `binary`, or else the running program.
-    pub fn read(binary: Option<&Path>) -> anyhow::Result<Self> {
-        let path = binary.map_or_else(std::env::current_exe, |path| Ok(path.to_owned()))?;
-        let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        let Ok(elf) = Elf::parse(&bytes) else {
-            bail!(
-                "{} is not a Linux program, and the webhook runs on Linux. Pass a Linux build with --binary, or a \
-                 ready image with --image",
-                path.display()
-            );
+    pub fn read(binary: Option<&Path>) -> Result<Self, ExecutableError> {
+        let path = match binary {
+            Some(path) => path.to_owned(),
+            None => std::env::current_exe().map_err(ExecutableError::OwnPathUnknown)?,
         };
-        let (architecture, triple) = match (elf.header.e_machine, elf.is_64, elf.little_endian) {
-            (header::EM_X86_64, true, _) => ("amd64", "x86_64-linux-gnu"),
-            (header::EM_AARCH64, true, _) => ("arm64", "aarch64-linux-gnu"),
-            (header::EM_PPC64, true, true) => ("ppc64le", "powerpc64le-linux-gnu"),
-            (header::EM_S390, true, _) => ("s390x", "s390x-linux-gnu"),
-            (header::EM_RISCV, true, _) => ("riscv64", "riscv64-linux-gnu"),
-            _ => bail!("{} is built for a CPU that this cannot make an image for. Pass --image", path.display()),
+        let bytes = std::fs::read(&path).map_err(|cause| ExecutableError::Unreadable { path: path.clone(), cause })?;
+        let Ok(elf) = Elf::parse(&bytes) else { return Err(ExecutableError::NotLinux(path)) };
+        let (architecture, triple) = match elf.header.e_machine {
+            header::EM_X86_64 if elf.is_64 => ("amd64", "x86_64-linux-gnu"),
+            header::EM_AARCH64 if elf.is_64 => ("arm64", "aarch64-linux-gnu"),
+            header::EM_PPC64 if elf.is_64 && elf.little_endian => ("ppc64le", "powerpc64le-linux-gnu"),
+            header::EM_S390 if elf.is_64 => ("s390x", "s390x-linux-gnu"),
+            header::EM_RISCV if elf.is_64 => ("riscv64", "riscv64-linux-gnu"),
+            _ => return Err(ExecutableError::UnsupportedCpu(path)),
         };
-        let mut files = BTreeMap::new();
-        if let Some(loader) = elf.interpreter {
-            let folders = library_folders(&elf, &path, loader, triple);
-            let loader_name = loader.rsplit('/').next().unwrap_or(loader);
-            files.insert(loader.trim_start_matches('/').to_owned(), find_library(loader_name, &folders, &elf)?);
-            let mut needed: Vec<String> = elf.libraries.iter().map(ToString::to_string).collect();
-            while let Some(name) = needed.pop() {
-                let in_image = format!("{LIBRARY_FOLDER}/{name}");
-                if name != loader_name && !files.contains_key(&in_image) {
-                    let library = find_library(&name, &folders, &elf)?;
-                    needed.extend(Elf::parse(&library)?.libraries.iter().map(ToString::to_string));
-                    files.insert(in_image, library);
-                }
-            }
-        }
+        // A static binary has no loader, and needs no other file.
+        let mut files = match elf.interpreter {
+            Some(loader) => loader_and_libraries(&elf, loader, &library_folders(&elf, &path, loader, triple))?,
+            None => BTreeMap::new(),
+        };
         files.insert(PATH_IN_IMAGE.into(), bytes);
         Ok(Self { architecture, files })
     }
 }
 
+/// Reads the loader, the binary's libraries, and their libraries in turn.
+fn loader_and_libraries(
+    binary: &Elf,
+    loader: &str,
+    folders: &[PathBuf],
+) -> Result<BTreeMap<String, Vec<u8>>, ExecutableError> {
+    let loader_name = loader.rsplit('/').next().unwrap_or(loader);
+    let mut files = BTreeMap::new();
+    files.insert(loader.trim_start_matches('/').to_owned(), find_library(loader_name, folders, binary)?);
+    let mut needed: Vec<String> = binary.libraries.iter().map(ToString::to_string).collect();
+    while let Some(name) = needed.pop() {
+        let path_in_image = format!("{LIBRARY_FOLDER}/{name}");
+        if name != loader_name && !files.contains_key(&path_in_image) {
+            let library = find_library(&name, folders, binary)?;
+            needed.extend(Elf::parse(&library)?.libraries.iter().map(ToString::to_string));
+            files.insert(path_in_image, library);
+        }
+    }
+    Ok(files)
+}
+
 /// Where the loader would look. The binary is never run to find out, since it may be for another CPU.
 fn library_folders(elf: &Elf, binary: &Path, loader: &str, triple: &str) -> Vec<PathBuf> {
     let origin = binary.parent().unwrap_or(Path::new(".")).to_string_lossy();
-    let own = elf.rpaths.iter().chain(&elf.runpaths).flat_map(|list| list.split(':'));
-    let loaders = Path::new(loader).parent().map(Path::to_owned);
-    let system = ["/lib/{}", "/usr/lib/{}", "/usr/{}/lib", "/lib64", "/usr/lib64", "/lib", "/usr/lib"];
-    let own = own.map(|folder| PathBuf::from(folder.replace("$ORIGIN", &origin)));
-    own.chain(loaders).chain(system.map(|folder| folder.replace("{}", triple).into())).collect()
+    let mut folders: Vec<PathBuf> = Vec::new();
+    for folder in elf.rpaths.iter().chain(&elf.runpaths).flat_map(|list| list.split(':')) {
+        folders.push(folder.replace("$ORIGIN", &origin).into());
+    }
+    if let Some(loader_folder) = Path::new(loader).parent() {
+        folders.push(loader_folder.into());
+    }
+    folders
+        .extend([format!("/lib/{triple}"), format!("/usr/lib/{triple}"), format!("/usr/{triple}/lib")].map(Into::into));
+    folders.extend(["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(Into::into));
+    folders
 }
 
-fn find_library(name: &str, folders: &[PathBuf], user: &Elf) -> anyhow::Result<Vec<u8>> {
-    let fits = |bytes: &Vec<u8>| Elf::parse_header(bytes).is_ok_and(|header| header.e_machine == user.header.e_machine);
-    let found = folders.iter().filter_map(|folder| std::fs::read(folder.join(name)).ok()).find(fits);
-    found.with_context(|| {
-        format!("the binary needs {name}, which this machine lacks for its CPU. Pass a static build with --binary")
-    })
+/// Reads the first file of this name that is built for the same CPU as the binary.
+fn find_library(name: &str, folders: &[PathBuf], binary: &Elf) -> Result<Vec<u8>, ExecutableError> {
+    for folder in folders {
+        if let Ok(bytes) = std::fs::read(folder.join(name))
+            && Elf::parse_header(&bytes).is_ok_and(|header| header.e_machine == binary.header.e_machine)
+        {
+            return Ok(bytes);
+        }
+    }
+    Err(ExecutableError::MissingLibrary(name.into()))
 }

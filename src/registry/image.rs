@@ -6,13 +6,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::executable::{Executable, LIBRARY_FOLDER, PATH_IN_IMAGE};
-use super::sha256;
+use crate::executable::{Executable, LIBRARY_FOLDER, PATH_IN_IMAGE};
+use crate::sha256;
 
-pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+pub(crate) const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
 pub struct Blob {
-    pub bytes: bytes::Bytes,
+    pub(crate) bytes: bytes::Bytes,
     /// `sha256:…`
     pub digest: String,
 }
@@ -26,21 +26,23 @@ impl Blob {
         json!({"mediaType": media_type, "digest": self.digest, "size": self.bytes.len()})
     }
 
+    /// Its path in an OCI layout.
     fn path(&self) -> String {
         format!("blobs/{}", self.digest.replace(':', "/"))
     }
 }
 
 pub struct OciImage {
-    pub layer: Blob,
-    pub config: Blob,
+    pub(crate) layer: Blob,
+    pub(crate) config: Blob,
     pub manifest: Blob,
 }
 
 impl OciImage {
     pub fn build(executable: &Executable) -> std::io::Result<Self> {
-        let files = executable.files.iter().map(|(path, bytes)| (path.clone(), bytes.as_slice()));
-        let unpacked = tar(Vec::new(), files.collect())?;
+        let files: Vec<(&str, &[u8])> =
+            executable.files.iter().map(|(path, bytes)| (path.as_str(), bytes.as_slice())).collect();
+        let unpacked = write_tar(Vec::new(), &files)?;
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
         gzip.write_all(&unpacked)?;
         let layer = Blob::new(gzip.finish()?);
@@ -65,7 +67,7 @@ impl OciImage {
         Ok(Self { layer, config, manifest: Blob::new(manifest.to_string().into()) })
     }
 
-    /// Differs for each build, so that no push moves a tag that a cluster depends on.
+    /// The tag differs for each build, so that no push moves a tag that a cluster depends on.
     pub fn tag(&self) -> String {
         format!("{}-{}", model::VERSION, &self.manifest.digest["sha256:".len()..][..12])
     }
@@ -75,39 +77,50 @@ impl OciImage {
         format!("local.invalid/kubectl-safeguards:{}", self.tag())
     }
 
-    /// An OCI layout that is also a Docker archive, so that any runtime loads it.
+    /// Writes an OCI layout that is also a Docker archive, so that any runtime loads it.
     pub fn write_archive(&self, out: impl Write) -> std::io::Result<()> {
         let mut descriptor = self.manifest.descriptor(MANIFEST_TYPE);
         descriptor["annotations"] =
             json!({"io.containerd.image.name": self.local_name(), "org.opencontainers.image.ref.name": self.tag()});
-        let documents = [
-            ("oci-layout", json!({"imageLayoutVersion": "1.0.0"})),
-            ("index.json", json!({"schemaVersion": 2, "manifests": [descriptor]})),
-            (
-                "manifest.json",
-                json!([{"Config": self.config.path(), "RepoTags": [self.local_name()], "Layers": [self.layer.path()]}]),
-            ),
+        let layout = json!({"imageLayoutVersion": "1.0.0"}).to_string();
+        let index = json!({"schemaVersion": 2, "manifests": [descriptor]}).to_string();
+        let docker_manifest =
+            json!([{"Config": self.config.path(), "RepoTags": [self.local_name()], "Layers": [self.layer.path()]}])
+                .to_string();
+        let files: [(&str, &[u8]); 6] = [
+            ("oci-layout", layout.as_bytes()),
+            ("index.json", index.as_bytes()),
+            ("manifest.json", docker_manifest.as_bytes()),
+            (&self.layer.path(), &self.layer.bytes),
+            (&self.config.path(), &self.config.bytes),
+            (&self.manifest.path(), &self.manifest.bytes),
         ];
-        let documents = documents.map(|(path, json)| (path.to_owned(), json.to_string()));
-        let blobs = [&self.layer, &self.config, &self.manifest].map(|blob| (blob.path(), blob.bytes.as_ref()));
-        tar(out, documents.iter().map(|(path, json)| (path.clone(), json.as_bytes())).chain(blobs).collect())?.flush()
+        write_tar(out, &files)?.flush()
     }
 }
 
-/// Owned by root and dated 1970, so that nothing of this machine is in it.
-fn tar<W: Write>(out: W, files: Vec<(String, &[u8])>) -> std::io::Result<W> {
+/// Writes the files, each a path and its contents, after the folders that they are in.
+fn write_tar<W: Write>(out: W, files: &[(&str, &[u8])]) -> std::io::Result<W> {
     let mut archive = tar::Builder::new(out);
-    let folders: BTreeSet<&Path> = files.iter().flat_map(|(path, _)| Path::new(path).ancestors().skip(1)).collect();
-    let folders = folders.into_iter().filter(|folder| !folder.as_os_str().is_empty()).map(|folder| (folder, None));
-    for (path, bytes) in folders.chain(files.iter().map(|(path, bytes)| (Path::new(path), Some(*bytes)))) {
-        let mut header = tar::Header::new_gnu();
-        header.set_entry_type(if bytes.is_some() { tar::EntryType::Regular } else { tar::EntryType::Directory });
-        header.set_size(bytes.unwrap_or_default().len() as u64);
-        header.set_mode(0o755);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(0);
-        archive.append_data(&mut header, path, bytes.unwrap_or_default())?;
+    let mut folders: BTreeSet<&Path> = files.iter().flat_map(|(path, _)| Path::new(path).ancestors().skip(1)).collect();
+    folders.remove(Path::new(""));
+    for folder in folders {
+        archive.append_data(&mut tar_header(tar::EntryType::Directory, 0), folder, std::io::empty())?;
+    }
+    for (path, bytes) in files {
+        archive.append_data(&mut tar_header(tar::EntryType::Regular, bytes.len()), path, *bytes)?;
     }
     archive.into_inner()
+}
+
+/// Every entry is owned by root and dated 1970, so that the digest does not depend on this machine.
+fn tar_header(entry_type: tar::EntryType, size: usize) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(entry_type);
+    header.set_size(size as u64);
+    header.set_mode(0o755);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
 }

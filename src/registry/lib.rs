@@ -1,16 +1,20 @@
-//! OCI registries: the webhook's image, built with no Docker and pushed, and signatures and modules, pulled.
+//! OCI registries. This builds the webhook's image without Docker and pushes it, and pulls signatures and modules.
 
 mod credentials;
+mod digest;
 mod executable;
 pub mod http;
 mod image;
 mod pull;
+mod pull_error;
 mod push;
 mod signatures;
 
 pub use credentials::Credentials;
-pub use executable::Executable;
+pub use digest::sha256;
+pub use executable::{Executable, ExecutableError};
 pub use image::OciImage;
-pub use pull::{Repository, sha256};
-pub use push::push;
+pub use pull::{Descriptor, Repository};
+pub use pull_error::PullError;
+pub use push::{PushError, push};
 pub use signatures::signed_image;

@@ -1,42 +1,43 @@
-//! Reads from one repository. oci-client would hold answers of any size, and take an error for "no signatures".
+//! Reads from one repository. This does not use oci-client, which reads responses of any size, and reports an error as
+//! "no signatures".
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use admission::config::Registry;
-use anyhow::{Context, bail, ensure};
 use model::image::{DOCKER_HUB, ImageRef};
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
 use reqwest::{Client, Response, StatusCode, Url};
 use serde::Deserialize;
-use sha2::{Digest, Sha256, Sha384, Sha512};
 
-use super::Credentials;
-use super::http::{is_loopback, read_body};
+use crate::digest::check_digest;
+use crate::http::{is_loopback, read_body};
+use crate::{Credentials, PullError, sha256};
 
-const MAX_MANIFEST: usize = 1 << 20;
+const MAX_MANIFEST_BYTES: usize = 1 << 20;
+const MAX_TOKEN_RESPONSE_BYTES: usize = 64 << 10;
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
                               application/vnd.docker.distribution.manifest.v2+json, \
                               application/vnd.docker.distribution.manifest.list.v2+json";
 
 /// A manifest, or an index of them.
 #[derive(Default, Deserialize)]
-pub struct Manifest {
+pub struct OciManifest {
     #[serde(skip)]
     pub digest: String,
     pub layers: Option<Vec<Descriptor>>,
-    pub manifests: Option<Vec<Descriptor>>,
-    pub annotations: Option<BTreeMap<String, String>>,
+    manifests: Option<Vec<Descriptor>>,
+    pub(crate) annotations: Option<BTreeMap<String, String>>,
 }
 
-/// Its `urls` are never read: they could lead anywhere.
+/// Points to a blob or a manifest. Its `urls` are never read, because they could lead anywhere.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Descriptor {
     pub media_type: String,
     pub digest: String,
     pub size: usize,
-    pub annotations: Option<BTreeMap<String, String>>,
+    pub(crate) annotations: Option<BTreeMap<String, String>>,
 }
 
 enum Authorization {
@@ -55,18 +56,25 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The host that is really asked for an image.
+    /// The host to ask for an image: the registry's mirror if it has one.
     pub fn host_of<'h>(image: ImageRef<'h>, registry: &'h Registry) -> &'h str {
         registry.mirror.split('/').next().filter(|host| !host.is_empty()).unwrap_or(image.registry)
     }
 
     pub fn new(image: ImageRef, registry: &Registry, client: Client, credentials: Option<Credentials>) -> Self {
-        let (name, host) = (image.canonical().name(), Self::host_of(image, registry));
-        let paths = [&registry.mirror, &name].map(|text| Some(text.split_once('/')?.1));
+        let host = Self::host_of(image, registry);
+        let name = image.canonical().name();
+        // A mirror may have a path of its own, which goes before the image's.
+        let mut path = Vec::new();
+        for address in [&registry.mirror, &name] {
+            if let Some((_host, rest)) = address.split_once('/') {
+                path.push(rest);
+            }
+        }
         Self {
             client,
             host: if host == DOCKER_HUB { "registry-1.docker.io" } else { host }.into(),
-            path: paths.into_iter().flatten().collect::<Vec<&str>>().join("/"),
+            path: path.join("/"),
             allows_http: registry.insecure || is_loopback(host),
             credentials,
             scheme: OnceLock::new(),
@@ -74,35 +82,46 @@ impl Repository {
         }
     }
 
-    /// By the image's digest or, with none, by its tag.
-    pub async fn manifest_of(&self, image: ImageRef<'_>) -> anyhow::Result<Option<Manifest>> {
+    /// Fetches the manifest by the image's digest, or by its tag if it has no digest.
+    pub async fn manifest_of(&self, image: ImageRef<'_>) -> Result<Option<OciManifest>, PullError> {
         self.manifest(image.digest.or(image.tag).unwrap_or("latest")).await
     }
 
-    pub async fn manifest(&self, reference: &str) -> anyhow::Result<Option<Manifest>> {
-        let Some(bytes) = self.get("manifests", reference, MAX_MANIFEST).await? else { return Ok(None) };
-        let digest = if reference.contains(':') { verified(&bytes, reference)? } else { sha256(&bytes) };
-        Ok(Some(Manifest { digest, ..serde_json::from_slice(&bytes).ok().context("its answer is not a manifest")? }))
+    pub(crate) async fn manifest(&self, reference: &str) -> Result<Option<OciManifest>, PullError> {
+        let Some(bytes) = self.get("manifests", reference, MAX_MANIFEST_BYTES).await? else { return Ok(None) };
+        let is_digest = reference.contains(':');
+        let digest = if is_digest {
+            check_digest(&bytes, reference)?;
+            reference.into()
+        } else {
+            sha256(&bytes)
+        };
+        let manifest = serde_json::from_slice(&bytes).map_err(|_| PullError::InvalidManifest)?;
+        Ok(Some(OciManifest { digest, ..manifest }))
     }
 
     /// A registry without the referrers API keeps the same list under a tag.
-    pub async fn referrers(&self, digest: &str) -> anyhow::Result<Vec<Descriptor>> {
-        let index = match self.get("referrers", digest, MAX_MANIFEST).await? {
-            Some(bytes) => Some(serde_json::from_slice(&bytes).ok().context("its list of referrers cannot be read")?),
+    pub(crate) async fn referrers(&self, digest: &str) -> Result<Vec<Descriptor>, PullError> {
+        let index = match self.get("referrers", digest, MAX_MANIFEST_BYTES).await? {
+            Some(bytes) => Some(serde_json::from_slice(&bytes).map_err(|_| PullError::InvalidReferrers)?),
             None => self.manifest(&digest.replace(':', "-")).await?,
         };
-        Ok(index.and_then(|index: Manifest| index.manifests).unwrap_or_default())
+        Ok(index.and_then(|index: OciManifest| index.manifests).unwrap_or_default())
     }
 
-    pub async fn blob(&self, digest: &str, limit: usize) -> anyhow::Result<Vec<u8>> {
-        let bytes = self.get("blobs", digest, limit).await?.with_context(|| format!("the blob {digest} is missing"))?;
-        verified(&bytes, digest).map(|_| bytes)
+    pub async fn blob(&self, digest: &str, limit: usize) -> Result<Vec<u8>, PullError> {
+        let bytes = self.get("blobs", digest, limit).await?.ok_or_else(|| PullError::MissingBlob(digest.into()))?;
+        check_digest(&bytes, digest)?;
+        Ok(bytes)
     }
 
-    /// `None` where the registry says that there is no such thing.
-    async fn get(&self, collection: &str, reference: &str, limit: usize) -> anyhow::Result<Option<Vec<u8>>> {
+    /// Returns `None` where the registry says that there is no such thing.
+    async fn get(&self, collection: &str, reference: &str, limit: usize) -> Result<Option<Vec<u8>>, PullError> {
+        // The reference may come from a manifest, and must not lead to another path on the server.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-:".contains(&byte);
-        ensure!(reference.bytes().all(is_plain) && !reference.starts_with('.'), "a manifest holds an invalid digest");
+        if !reference.bytes().all(is_plain) || reference.starts_with('.') {
+            return Err(PullError::InvalidDigest);
+        }
         let address = format!("{}/v2/{}/{collection}/{reference}", self.host, self.path);
         let mut response = self.send(&address).await?;
         if response.status() == StatusCode::UNAUTHORIZED && self.authorization.get().is_none() {
@@ -112,83 +131,75 @@ impl Repository {
         match response.status() {
             StatusCode::OK => read_body(response, limit).await.map(Some),
             StatusCode::NOT_FOUND => Ok(None),
+            // These are the ways in which registries say that they have no referrers API.
             StatusCode::BAD_REQUEST | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_ACCEPTABLE
                 if collection == "referrers" =>
             {
                 Ok(None)
             }
-            status => Err(self.refusal(status)),
+            status => Err(self.status_error(status)),
         }
     }
 
+    /// Tries HTTPS, and then HTTP where that is allowed. Later requests keep to the scheme that worked.
     async fn send(&self, address: &str) -> reqwest::Result<Response> {
-        let over = async |scheme: &'static str| {
-            let request = self.client.get(format!("{scheme}://{address}")).header(ACCEPT, MANIFEST_TYPES);
-            let request = match (self.authorization.get(), &self.credentials) {
-                (Some(Authorization::Bearer(token)), _) => request.bearer_auth(token),
-                (Some(Authorization::Basic), Some(it)) => request.basic_auth(&it.user, Some(&it.password)),
-                _ => request,
-            };
-            request.send().await.inspect(|_| _ = self.scheme.set(scheme))
-        };
-        match over(self.scheme.get().unwrap_or(&"https")).await {
-            Err(_) if self.allows_http && self.scheme.get().is_none() => over("http").await,
-            result => result,
+        let result = self.send_over(self.scheme.get().unwrap_or(&"https"), address).await;
+        if result.is_err() && self.allows_http && self.scheme.get().is_none() {
+            return self.send_over("http", address).await;
         }
+        result
     }
 
-    async fn authorize(&self, refusal: &Response) -> anyhow::Result<Authorization> {
-        let header = refusal.headers().get(WWW_AUTHENTICATE).and_then(|it| it.to_str().ok()).unwrap_or_default();
-        let challenges = http_auth::parse_challenges(header).unwrap_or_default();
+    async fn send_over(&self, scheme: &'static str, address: &str) -> reqwest::Result<Response> {
+        let request = self.client.get(format!("{scheme}://{address}")).header(ACCEPT, MANIFEST_TYPES);
+        let request = match (self.authorization.get(), &self.credentials) {
+            (Some(Authorization::Bearer(token)), _) => request.bearer_auth(token),
+            (Some(Authorization::Basic), Some(Credentials { user, password })) => {
+                request.basic_auth(user, Some(password))
+            }
+            _ => request,
+        };
+        let response = request.send().await?;
+        _ = self.scheme.set(scheme);
+        Ok(response)
+    }
+
+    /// Follows the challenge in a 401 response.
+    async fn authorize(&self, unauthorized: &Response) -> Result<Authorization, PullError> {
+        let header = unauthorized.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
+        let challenges = http_auth::parse_challenges(header.unwrap_or_default()).unwrap_or_default();
         let Some(bearer) = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
             return Ok(Authorization::Basic);
         };
         let parameter =
-            |name: &str| bearer.params.iter().find(|(key, _)| *key == name).map(|(_, it)| it.to_unescaped());
-        let mut url = Url::parse(&parameter("realm").unwrap_or_default()).ok().context("it names no token service")?;
-        ensure!(url.scheme() == "https" || self.allows_http, "its token service does not use TLS");
-        url.query_pairs_mut()
-            .append_pair("scope", &format!("repository:{}:pull", self.path))
-            .extend_pairs(parameter("service").map(|service| ("service", service)));
-        let request = self.client.get(url);
-        let response = match &self.credentials {
-            Some(Credentials { user, password }) => request.basic_auth(user, Some(password)).send().await?,
-            None => request.send().await?,
-        };
-        if response.status() != StatusCode::OK {
-            return Err(self.refusal(response.status()));
+            |name: &str| bearer.params.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_unescaped());
+        let mut url = Url::parse(&parameter("realm").unwrap_or_default()).map_err(|_| PullError::NoTokenService)?;
+        if url.scheme() != "https" && !self.allows_http {
+            return Err(PullError::InsecureTokenService);
         }
-        let answer: serde_json::Value =
-            serde_json::from_slice(&read_body(response, 64 << 10).await?).unwrap_or_default();
+        url.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", self.path));
+        if let Some(service) = parameter("service") {
+            url.query_pairs_mut().append_pair("service", &service);
+        }
+        Ok(Authorization::Bearer(self.fetch_token(url).await?))
+    }
+
+    async fn fetch_token(&self, url: Url) -> Result<String, PullError> {
+        let mut request = self.client.get(url);
+        if let Some(Credentials { user, password }) = &self.credentials {
+            request = request.basic_auth(user, Some(password));
+        }
+        let response = request.send().await?;
+        if response.status() != StatusCode::OK {
+            return Err(self.status_error(response.status()));
+        }
+        let body = read_body(response, MAX_TOKEN_RESPONSE_BYTES).await?;
+        let answer: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         let token = answer["token"].as_str().or(answer["access_token"].as_str());
-        Ok(Authorization::Bearer(token.context("its token service gave no token")?.into()))
+        Ok(token.ok_or(PullError::NoToken)?.into())
     }
 
-    /// Never with the body, which the server may have been redirected to fetch from anywhere.
-    fn refusal(&self, status: StatusCode) -> anyhow::Error {
-        let cure = match (status, &self.credentials) {
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(_)) => ". Check the credentials",
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, None) => {
-                ". If it is private, give it a secret under the configuration's registries, or run `docker login`"
-            }
-            _ => "",
-        };
-        anyhow::anyhow!("it answered {status}{cure}")
+    fn status_error(&self, status: StatusCode) -> PullError {
+        PullError::Status { status, has_credentials: self.credentials.is_some() }
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
-}
-
-fn verified(bytes: &[u8], digest: &str) -> anyhow::Result<String> {
-    let actual = match digest.split(':').next() {
-        Some("sha384") => format!("sha384:{}", hex::encode(Sha384::digest(bytes))),
-        Some("sha512") => format!("sha512:{}", hex::encode(Sha512::digest(bytes))),
-        _ => sha256(bytes),
-    };
-    if actual != digest {
-        bail!("what it sent does not have the digest {digest}");
-    }
-    Ok(actual)
 }

@@ -2,38 +2,51 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use model::image::ImageRef;
+use model::text::root_cause;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::OciDistributionError;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
+use reqwest::header::HeaderValue;
 
-use super::http::is_loopback;
-use super::image::MANIFEST_TYPE;
-use super::{Credentials, OciImage};
+use crate::http::is_loopback;
+use crate::image::MANIFEST_TYPE;
+use crate::{Credentials, OciImage};
 
-/// Returns the reference by digest. With no tag in `target`, the image gets its own.
-pub async fn push(image: &OciImage, target: &str, allows_http: bool) -> anyhow::Result<String> {
-    let parsed = ImageRef::parse(target).filter(|parsed| parsed.digest.is_none());
-    let parsed = parsed
-        .with_context(|| format!("{target:?} is not an image name such as registry.example/team/kubectl-safeguards"))?;
-    let reference: Reference =
-        format!("{}:{}", parsed.name(), parsed.tag.map_or_else(|| image.tag(), String::from)).parse()?;
+#[derive(Debug, thiserror::Error)]
+pub enum PushError {
+    #[error("{0:?} is not an image name such as registry.example/team/kubectl-safeguards")]
+    InvalidName(String),
+    #[error(transparent)]
+    InvalidReference(#[from] oci_client::ParseError),
+    #[error("cannot push {reference}: {cause}. Check the name; for a registry without TLS, add --insecure-registry")]
+    Unreachable { reference: String, cause: String },
+    #[error("cannot push {reference}: {cause}. Check that you may push there, with `docker login {registry}`")]
+    Refused { reference: String, cause: String, registry: String },
+}
+
+/// Returns the pushed image's reference by digest. With no tag in `target`, this pushes to [`OciImage::tag`].
+pub async fn push(image: &OciImage, target: &str, allows_http: bool) -> Result<String, PushError> {
+    let Some(target) = ImageRef::parse(target).filter(|parsed| parsed.digest.is_none()) else {
+        return Err(PushError::InvalidName(target.into()));
+    };
+    let tag = target.tag.map_or_else(|| image.tag(), String::from);
+    let reference: Reference = format!("{}:{tag}", target.name()).parse()?;
     let mut pushed = push_over(ClientProtocol::Https, image, &reference).await;
-    if matches!(pushed, Err(OciDistributionError::RequestError(_))) && (allows_http || is_loopback(parsed.registry)) {
+    if matches!(pushed, Err(OciDistributionError::RequestError(_))) && (allows_http || is_loopback(target.registry)) {
         pushed = push_over(ClientProtocol::Http, image, &reference).await;
     }
-    pushed.map_err(|error| {
-        let cure = match error {
-            OciDistributionError::RequestError(_) => {
-                "Check the name; for a registry without TLS, add --insecure-registry".into()
-            }
-            _ => format!("Check that you may push there, with `docker login {}`", parsed.registry),
-        };
-        anyhow!("cannot push {reference}: {}. {cure}", anyhow::Error::new(error).root_cause())
-    })?;
-    Ok(format!("{}@{}", parsed.name(), image.manifest.digest))
+    let reference = reference.to_string();
+    match pushed {
+        Ok(()) => Ok(format!("{}@{}", target.name(), image.manifest.digest)),
+        Err(error @ OciDistributionError::RequestError(_)) => {
+            Err(PushError::Unreachable { reference, cause: root_cause(&error) })
+        }
+        Err(error) => {
+            Err(PushError::Refused { reference, cause: root_cause(&error), registry: target.registry.into() })
+        }
+    }
 }
 
 async fn push_over(
@@ -48,18 +61,14 @@ async fn push_over(
         read_timeout: Some(Duration::from_secs(300)),
         ..ClientConfig::default()
     })?;
-    let credentials = Credentials::from_docker_config(reference.registry());
-    let credentials = credentials.map_or(RegistryAuth::Anonymous, |it| RegistryAuth::Basic(it.user, it.password));
+    let credentials = match Credentials::from_docker_config(reference.registry()) {
+        Some(Credentials { user, password }) => RegistryAuth::Basic(user, password),
+        None => RegistryAuth::Anonymous,
+    };
     client.auth(reference, &credentials, RegistryOperation::Push).await?;
     for blob in [&image.layer, &image.config] {
         client.push_blob(reference, blob.bytes.clone(), &blob.digest).await?;
     }
-    client
-        .push_manifest_raw(
-            reference,
-            image.manifest.bytes.clone(),
-            hyper::header::HeaderValue::from_static(MANIFEST_TYPE),
-        )
-        .await
-        .map(drop)
+    client.push_manifest_raw(reference, image.manifest.bytes.clone(), HeaderValue::from_static(MANIFEST_TYPE)).await?;
+    Ok(())
 }

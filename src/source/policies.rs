@@ -72,7 +72,7 @@ pub fn group_error(source: &Source, group: Node, error: &ConfigError) -> Diagnos
 pub fn read_trust_root(path: &Path) -> Result<String, Diagnostic> {
     let source = Source::read(Provenance::Named(path.into()))?;
     kubewarden::signature::TrustRoot::new(Some(&source.text))
-        .map_err(|problem| Diagnostic::about(&source.name, problem))?;
+        .map_err(|problem| Diagnostic::about(&source.name, problem.to_string()))?;
     Ok(source.text)
 }
 

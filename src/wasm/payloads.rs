@@ -1,51 +1,49 @@
-//! What waPC and WASI modules are given, and what they answer, in Kubewarden's words.
+//! The JSON that waPC and WASI modules are given, and that they answer with.
 
 use kubewarden::{MemberOutcome, Rejection};
 use serde::Deserialize;
 use serde_json::Value;
 
-/// A module's own answer, as opposed to its failing to give one.
-#[derive(Debug)]
-pub struct InvalidSettings(String);
+use crate::WasmError;
 
-impl std::fmt::Display for InvalidSettings {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{:.1000}", self.0)
-    }
+// `expecting` keeps the names of these types out of the messages that users see.
+
+#[derive(Deserialize)]
+#[serde(expecting = "struct Answer")]
+struct ValidationResponse {
+    accepted: bool,
+    message: Option<String>,
+    code: Option<u16>,
+    mutated_object: Option<Value>,
 }
 
-pub fn validation_request(request: &str, settings: &str) -> Vec<u8> {
+#[derive(Deserialize)]
+#[serde(expecting = "struct Answer")]
+struct SettingsValidationResponse {
+    valid: bool,
+    message: Option<String>,
+}
+
+pub(crate) fn validation_request(request: &str, settings: &str) -> Vec<u8> {
     [r#"{"request":"#, request, r#","settings":"#, settings, "}"].concat().into_bytes()
 }
 
-pub fn read_validation(answer: &[u8]) -> anyhow::Result<MemberOutcome> {
-    #[derive(Deserialize)]
-    struct Answer {
-        accepted: bool,
-        message: Option<String>,
-        code: Option<u16>,
-        mutated_object: Option<Value>,
+pub(crate) fn read_validation(answer: &[u8]) -> Result<MemberOutcome, WasmError> {
+    let response: ValidationResponse = serde_json::from_slice(answer).map_err(WasmError::UnreadableAnswer)?;
+    if !response.accepted {
+        let message = response.message.unwrap_or_default();
+        return Ok(MemberOutcome::Rejected(Rejection { message, code: response.code, ..Rejection::default() }));
     }
-    Ok(match read_answer(answer)? {
-        Answer { accepted: false, message, code, .. } => {
-            MemberOutcome::Rejected(Rejection { message: message.unwrap_or_default(), code, ..Rejection::default() })
-        }
-        Answer { mutated_object: Some(object), .. } => MemberOutcome::Mutated(object.into()),
-        _ => MemberOutcome::Accepted,
+    Ok(match response.mutated_object {
+        Some(object) => MemberOutcome::Mutated(object.into()),
+        None => MemberOutcome::Accepted,
     })
 }
 
-pub fn read_settings_validation(answer: &[u8]) -> anyhow::Result<()> {
-    #[derive(Deserialize)]
-    struct Answer {
-        valid: bool,
-        message: Option<String>,
+pub(crate) fn read_settings_validation(answer: &[u8]) -> Result<(), WasmError> {
+    let response: SettingsValidationResponse = serde_json::from_slice(answer).map_err(WasmError::UnreadableAnswer)?;
+    if response.valid {
+        return Ok(());
     }
-    let Answer { valid, message } = read_answer(answer)?;
-    anyhow::ensure!(valid, InvalidSettings(message.unwrap_or_else(|| "it does not say why".into())));
-    Ok(())
-}
-
-fn read_answer<T: serde::de::DeserializeOwned>(answer: &[u8]) -> anyhow::Result<T> {
-    serde_json::from_slice(answer).map_err(|error| anyhow::anyhow!("its answer cannot be read: {error}"))
+    Err(WasmError::InvalidSettings(response.message.unwrap_or_else(|| "it does not say why".into())))
 }

@@ -6,40 +6,43 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
 
-use super::MemoryLimits;
+use crate::{MemoryLimits, WasmError};
 
-/// How far a module can overrun its time.
+/// How often a running module checks its deadline, and so how far it can overrun it.
 const TICK: Duration = Duration::from_millis(20);
 
 pub struct Runtime {
-    pub(super) engine: Engine,
-    pub(super) limits: MemoryLimits,
+    pub(crate) engine: Engine,
+    pub(crate) memory_limits: MemoryLimits,
     is_parallel: bool,
-    /// One at a time, for the memory that it takes.
+    /// Compiling takes much memory, so modules compile one at a time.
     compiling: Mutex<()>,
 }
 
 impl Runtime {
-    /// With a `cache`, this is a command that somebody waits for: it keeps machine code there, and uses every core.
-    pub fn new(limits: MemoryLimits, cache: Option<&Path>) -> anyhow::Result<Self> {
+    /// Commands give a `cache` folder for machine code, and then compile on every core because a person is waiting.
+    /// The webhook gives none, and compiles on one thread.
+    pub fn new(memory_limits: MemoryLimits, cache: Option<&Path>) -> Result<Self, WasmError> {
         let mut config = Config::new();
         config.epoch_interruption(true).wasm_backtrace_max_frames(None).parallel_compilation(cache.is_some());
-        // A folder that cannot be written only costs time.
+        // The cache only saves time, so a folder that cannot be used is not an error.
         config.cache(cache.and_then(|folder| Cache::new(CacheConfig::new().with_directory(folder).clone()).ok()));
         let engine = Engine::new(&config)?;
-        let ticking = engine.weak();
+        let weak_engine = engine.weak();
         std::thread::spawn(move || {
-            while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            while let Some(engine) = weak_engine.upgrade() {
+                engine.increment_epoch();
+                drop(engine);
                 std::thread::sleep(TICK);
             }
         });
-        Ok(Self { engine, limits, is_parallel: cache.is_some(), compiling: Mutex::default() })
+        Ok(Self { engine, memory_limits, is_parallel: cache.is_some(), compiling: Mutex::default() })
     }
 
-    pub(super) fn compile(&self, bytes: &[u8]) -> anyhow::Result<Module> {
-        let _alone = self.compiling.lock();
+    pub(crate) fn compile(&self, bytes: &[u8]) -> Result<Module, WasmError> {
+        let _guard = self.compiling.lock();
         let compile = || Ok(Module::from_binary(&self.engine, bytes)?);
-        // The shared pool's threads may all be waiting for this module.
+        // This takes a pool of its own, because all of rayon's global threads may be waiting for this module.
         if self.is_parallel { rayon::ThreadPoolBuilder::new().build()?.install(compile) } else { compile() }
     }
 }

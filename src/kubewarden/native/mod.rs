@@ -1,4 +1,5 @@
-//! Members that need no download: Kubewarden's most used modules, and this program's own rules.
+//! Native members, which need no download: Rust versions of Kubewarden's most used modules, and this program's own
+//! rules. Their settings and messages are those of the modules that they replace.
 
 mod privileged;
 mod rule;
@@ -9,42 +10,49 @@ mod unique_selector;
 
 use admission::config::{ConfigError, Fields, drop_nulls};
 use model::image::ImageRef;
-pub use rule::for_rule;
+pub(crate) use rule::for_rule;
 use serde::de::DeserializeOwned;
 
-use super::{Caller, MemberInput, MemberOutcome};
+use self::safe_metadata::MetadataField;
+use crate::error::NativeError;
+use crate::member::MemberInput;
+use crate::{MemberLimits, MemberOutcome};
 
-type Made = Result<Box<dyn Native>, ConfigError>;
+/// A module with its settings, or what is wrong with them.
+type BuildResult = Result<Box<dyn NativeModule>, ConfigError>;
 
-pub trait Native: Send + Sync {
-    /// An error is a failure, and not a rejection.
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String>;
+pub(crate) trait NativeModule: Send + Sync {
+    /// An error makes the member fail, which is neither an acceptance nor a rejection.
+    fn validate(&self, input: &MemberInput, limits: &MemberLimits) -> Result<MemberOutcome, NativeError>;
 
-    fn asks_registries(&self) -> bool {
+    fn contacts_registries(&self) -> bool {
         false
     }
 }
 
-/// `None` for a module that has to be downloaded. A digest names one build, so that build runs.
-pub fn for_image(image: ImageRef, settings: &Fields) -> Option<Made> {
-    let is_theirs = image.registry.eq_ignore_ascii_case("ghcr.io") && image.digest.is_none();
-    Some(match image.repository.strip_prefix("kubewarden/policies/").filter(|_| is_theirs)? {
-        "trusted-repos" | "trusted-repos-policy" => trusted_repos::new(settings),
-        "verify-image-signatures" => signatures::new(settings),
-        "safe-annotations" => safe_metadata::new("annotations", settings),
-        "safe-labels" => safe_metadata::new("labels", settings),
+/// Returns `None` for a module that has no native version, and has to be downloaded.
+pub(crate) fn for_image(image: ImageRef, settings: &Fields) -> Option<BuildResult> {
+    // Whoever gives a digest asks for one exact build, so that build runs.
+    if !image.registry.eq_ignore_ascii_case("ghcr.io") || image.digest.is_some() {
+        return None;
+    }
+    Some(match image.repository.strip_prefix("kubewarden/policies/")? {
+        "trusted-repos" | "trusted-repos-policy" => trusted_repos::build(settings),
+        "verify-image-signatures" => signatures::build(settings),
+        "safe-annotations" => safe_metadata::build(MetadataField::Annotations, settings),
+        "safe-labels" => safe_metadata::build(MetadataField::Labels, settings),
         "unique-service-selector-policy" => Ok(Box::new(unique_selector::UniqueSelector)),
-        "pod-privileged" => privileged::new(settings),
+        "pod-privileged" => privileged::build(settings),
         _ => return None,
     })
 }
 
-fn read<T: DeserializeOwned>(settings: &Fields) -> Result<T, ConfigError> {
+fn read_settings<T: DeserializeOwned>(settings: &Fields) -> Result<T, ConfigError> {
     let mut settings = serde_json::Value::Object(settings.clone());
     drop_nulls(&mut settings);
     serde_path_to_error::deserialize(settings).map_err(|error| ConfigError::from_serde(error).under("settings"))
 }
 
-fn invalid<T>(field: &str, problem: impl std::fmt::Display) -> Result<T, ConfigError> {
+fn invalid_setting<T>(field: &str, problem: impl std::fmt::Display) -> Result<T, ConfigError> {
     Err(ConfigError::new(field, problem).under("settings"))
 }

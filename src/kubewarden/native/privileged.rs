@@ -1,11 +1,13 @@
-//! `pod-privileged`
+//! Kubewarden's `pod-privileged`, which rejects privileged containers.
 
 use admission::config::Fields;
 use model::pod::ContainerType;
 use serde::Deserialize;
 
-use super::{Made, Native};
-use crate::{Caller, MemberInput, MemberOutcome};
+use super::{BuildResult, NativeModule};
+use crate::error::NativeError;
+use crate::member::MemberInput;
+use crate::{MemberLimits, MemberOutcome};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -14,24 +16,35 @@ struct Privileged {
     skip_ephemeral_containers: bool,
 }
 
-pub fn new(settings: &Fields) -> Made {
-    Ok(Box::new(super::read::<Privileged>(settings)?))
+pub(super) fn build(settings: &Fields) -> BuildResult {
+    Ok(Box::new(super::read_settings::<Privileged>(settings)?))
 }
 
-impl Native for Privileged {
-    fn judge(&self, input: &MemberInput, _: &Caller) -> Result<MemberOutcome, String> {
+impl Privileged {
+    fn skips(&self, container_type: ContainerType) -> bool {
+        match container_type {
+            ContainerType::Regular => false,
+            ContainerType::Init => self.skip_init_containers,
+            ContainerType::Ephemeral => self.skip_ephemeral_containers,
+        }
+    }
+}
+
+impl NativeModule for Privileged {
+    fn validate(&self, input: &MemberInput, _: &MemberLimits) -> Result<MemberOutcome, NativeError> {
         let Some(pod) = input.object()?.pod() else { return Ok(MemberOutcome::Accepted) };
-        let roles = [
-            (ContainerType::Regular, false),
-            (ContainerType::Init, self.skip_init_containers),
-            (ContainerType::Ephemeral, self.skip_ephemeral_containers),
-        ];
-        let found = roles.into_iter().filter(|(.., is_skipped)| !is_skipped).find_map(|(container_type, _)| {
-            let container =
-                pod.containers().find(|it| it.container_type == container_type && it.security().privileged)?;
-            let message = ["Privileged ", container_type.adjective(), "container is not allowed"].concat();
-            Some(MemberOutcome::rejected(message, &container.path(&["securityContext", "privileged"])))
-        });
-        Ok(found.unwrap_or(MemberOutcome::Accepted))
+        for container_type in [ContainerType::Regular, ContainerType::Init, ContainerType::Ephemeral] {
+            if self.skips(container_type) {
+                continue;
+            }
+            let privileged = pod
+                .containers()
+                .find(|container| container.container_type == container_type && container.security().privileged);
+            if let Some(container) = privileged {
+                let message = ["Privileged ", container_type.adjective(), "container is not allowed"].concat();
+                return Ok(MemberOutcome::rejected(message, &container.path(&["securityContext", "privileged"])));
+            }
+        }
+        Ok(MemberOutcome::Accepted)
     }
 }

@@ -1,21 +1,38 @@
-//! `safe-labels` and `safe-annotations`
+//! Kubewarden's `safe-labels` and `safe-annotations`, which deny keys, require keys, and constrain values.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use admission::config::Fields;
-use model::node::Entry;
 use model::path::FieldPath;
 use serde::Deserialize;
 
-use super::{Made, Native, invalid};
-use crate::{Caller, MemberInput, MemberOutcome, Pattern};
+use super::{BuildResult, NativeModule, invalid_setting};
+use crate::error::NativeError;
+use crate::member::MemberInput;
+use crate::{MemberLimits, MemberOutcome, Pattern};
 
-/// For all of one member's expressions together.
+/// The limit for all of one member's regular expressions together.
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
+#[derive(Clone, Copy)]
+pub(super) enum MetadataField {
+    Labels,
+    Annotations,
+}
+
+impl MetadataField {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Labels => "labels",
+            Self::Annotations => "annotations",
+        }
+    }
+}
+
+/// The settings of both modules. Each ignores the other's.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Settings {
+struct MetadataSettings {
     denied_labels: BTreeSet<String>,
     mandatory_labels: BTreeSet<String>,
     constrained_labels: BTreeMap<String, String>,
@@ -25,68 +42,76 @@ struct Settings {
 }
 
 struct SafeMetadata {
-    /// `labels` or `annotations`.
-    field: &'static str,
+    field: MetadataField,
     denied: BTreeSet<String>,
     mandatory: BTreeSet<String>,
     constrained: BTreeMap<String, Pattern>,
 }
 
-pub fn new(field: &'static str, settings: &Fields) -> Made {
-    let own: Fields = settings.clone().into_iter().filter(|(key, _)| key.ends_with(field)).collect();
-    let (denied, mandatory, patterns) = match super::read::<Settings>(&own)? {
-        it if field == "labels" => (it.denied_labels, it.mandatory_labels, it.constrained_labels),
-        it => (it.denied_annotations, it.mandatory_annotations, it.constrained_annotations),
+pub(super) fn build(field: MetadataField, settings: &Fields) -> BuildResult {
+    let field_name = field.name();
+    let mut own_settings = settings.clone();
+    own_settings.retain(|key, _| key.ends_with(field_name));
+    let settings: MetadataSettings = super::read_settings(&own_settings)?;
+    let (denied, mandatory, patterns) = match field {
+        MetadataField::Labels => (settings.denied_labels, settings.mandatory_labels, settings.constrained_labels),
+        MetadataField::Annotations => {
+            (settings.denied_annotations, settings.mandatory_annotations, settings.constrained_annotations)
+        }
     };
     if let Some(key) = denied.iter().find(|key| mandatory.contains(*key) || patterns.contains_key(*key)) {
-        return invalid(&format!("denied_{field}"), format!("{key:?} is also mandatory or constrained"));
+        return invalid_setting(&format!("denied_{field_name}"), format!("{key:?} is also mandatory or constrained"));
     }
     let mut constrained = BTreeMap::new();
     for (key, pattern) in &patterns {
-        match Pattern::new(pattern, MAX_COMPILED_BYTES / patterns.len(), false) {
-            Ok(regex) => _ = constrained.insert(key.clone(), regex),
-            Err(error) => {
-                return invalid(&format!("constrained_{field}.{key}"), format!("is not a regular expression: {error}"));
-            }
-        }
+        let compiled = Pattern::new(pattern, MAX_COMPILED_BYTES / patterns.len()).or_else(|error| {
+            invalid_setting(&format!("constrained_{field_name}.{key}"), format!("is not a regular expression: {error}"))
+        })?;
+        constrained.insert(key.clone(), compiled);
     }
     Ok(Box::new(SafeMetadata { field, denied, mandatory, constrained }))
 }
 
-impl SafeMetadata {
-    fn breaks_constraint(&self, entry: &Entry, caller: &Caller) -> Result<bool, String> {
-        let Some(pattern) = self.constrained.get(entry.key) else { return Ok(false) };
-        Ok(!pattern.is_match(entry.node.as_str().unwrap_or_default(), caller)?)
-    }
-}
-
-impl Native for SafeMetadata {
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
-        let present = input.request.object.node.get("metadata").get(self.field);
-        let keys = |is_at_fault: &dyn Fn(&Entry) -> Result<bool, String>| {
-            let mut keys: Vec<&str> = Vec::new();
-            for entry in present.entries() {
-                keys.extend(is_at_fault(entry)?.then_some(entry.key));
+impl NativeModule for SafeMetadata {
+    fn validate(&self, input: &MemberInput, limits: &MemberLimits) -> Result<MemberOutcome, NativeError> {
+        let field = self.field.name();
+        let present = input.request.object.node.get("metadata").get(field);
+        let mut denied = Vec::new();
+        let mut violating = Vec::new();
+        for entry in present.entries() {
+            if self.denied.contains(entry.key) {
+                denied.push(entry.key);
             }
-            // The API server sorts them, and a file need not.
-            keys.sort_unstable();
-            Ok::<_, String>(keys)
-        };
-        let missing = self.mandatory.iter().map(String::as_str).filter(|key| present.entry(key).is_none());
-        let denied = if self.field == "labels" { " are denied: " } else { " are not allowed: " };
-        let faults = [
-            ("", denied, keys(&|entry| Ok(self.denied.contains(entry.key)))?),
-            ("", " are violating user constraints: ", keys(&|entry| self.breaks_constraint(entry, caller))?),
-            ("mandatory ", " are missing: ", missing.collect()),
-        ];
-        let sentences: Vec<String> = faults
-            .iter()
-            .filter(|(.., keys)| !keys.is_empty())
-            .map(|(adjective, verb, keys)| ["The following ", adjective, self.field, verb, &keys.join(",")].concat())
-            .collect();
-        Ok(match sentences.is_empty() {
-            true => MemberOutcome::Accepted,
-            false => MemberOutcome::rejected(sentences.join(". "), &FieldPath::of(&["metadata", self.field])),
-        })
+            if let Some(pattern) = self.constrained.get(entry.key)
+                && !pattern.is_match(entry.node.as_str().unwrap_or_default(), limits)?
+            {
+                violating.push(entry.key);
+            }
+        }
+        // The API server sends keys in order. Sorting gives a file the same message.
+        denied.sort_unstable();
+        violating.sort_unstable();
+        let missing: Vec<&str> =
+            self.mandatory.iter().map(String::as_str).filter(|key| present.entry(key).is_none()).collect();
+
+        let mut sentences = Vec::new();
+        if !denied.is_empty() {
+            let verdict = match self.field {
+                MetadataField::Labels => " are denied: ",
+                MetadataField::Annotations => " are not allowed: ",
+            };
+            sentences.push(["The following ", field, verdict, &denied.join(",")].concat());
+        }
+        if !violating.is_empty() {
+            sentences
+                .push(["The following ", field, " are violating user constraints: ", &violating.join(",")].concat());
+        }
+        if !missing.is_empty() {
+            sentences.push(["The following mandatory ", field, " are missing: ", &missing.join(",")].concat());
+        }
+        if sentences.is_empty() {
+            return Ok(MemberOutcome::Accepted);
+        }
+        Ok(MemberOutcome::rejected(sentences.join(". "), &FieldPath::of(&["metadata", field])))
     }
 }

@@ -1,4 +1,4 @@
-//! `trusted-repos`
+//! Kubewarden's `trusted-repos`, which allows or rejects images by their registry, their tag or their name.
 //!
 //! This never admits what the real module rejects. So an allow list is compared with an image as it is written, and
 //! only a reject list also covers the image's other spellings.
@@ -10,40 +10,42 @@ use model::image::{DOCKER_HUB, ImageRef, canonical_glob, canonical_registry};
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{Made, Native, invalid};
-use crate::{Caller, MemberInput, MemberOutcome};
+use super::{BuildResult, NativeModule, invalid_setting};
+use crate::error::NativeError;
+use crate::member::MemberInput;
+use crate::{MemberLimits, MemberOutcome};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Settings {
-    registries: Lists,
-    tags: Lists,
-    images: Lists,
+struct TrustedReposSettings {
+    registries: AllowOrReject,
+    tags: AllowOrReject,
+    images: AllowOrReject,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Lists {
+struct AllowOrReject {
     allow: Vec<String>,
     reject: Vec<String>,
 }
 
-impl Lists {
+impl AllowOrReject {
     fn is_allow_list(&self, field: &str) -> Result<bool, ConfigError> {
         if !self.allow.is_empty() && !self.reject.is_empty() {
-            return invalid(field, "give allow or reject, and not both");
+            return invalid_setting(field, "give allow or reject, and not both");
         }
         Ok(!self.allow.is_empty())
     }
 }
 
-struct Registries {
+struct RegistryFilter {
     globs: Vec<WildMatch>,
     is_allow_list: bool,
 }
 
-impl Registries {
-    fn new(lists: &Lists) -> Result<Self, ConfigError> {
+impl RegistryFilter {
+    fn new(lists: &AllowOrReject) -> Result<Self, ConfigError> {
         let mut globs: Vec<WildMatch> = lists.allow.iter().map(|entry| WildMatch::new(entry)).collect();
         for entry in &lists.reject {
             globs.push(WildMatch::new(entry));
@@ -52,28 +54,28 @@ impl Registries {
         Ok(Self { globs, is_allow_list: lists.is_allow_list("registries")? })
     }
 
-    /// The spelling of this registry that is refused, if one is.
+    /// Returns the spelling of this registry that is refused, or `None` if the registry is allowed.
     fn refused(&self, registry: &str) -> Option<String> {
         let registry = registry.to_ascii_lowercase();
         if self.is_allow_list {
             return if any_matches(&self.globs, &registry) { None } else { Some(registry) };
         }
-        registry_spellings(&registry).into_iter().find(|it| any_matches(&self.globs, it)).map(String::from)
+        registry_spellings(&registry).into_iter().find(|spelling| any_matches(&self.globs, spelling)).map(String::from)
     }
 }
 
 #[derive(Default)]
-struct Images {
+struct ImageFilter {
     /// The entries that are not globs, in full. `nginx` and `nginx:latest` are the same entry, and cover every tag.
     exact: BTreeSet<String>,
     globs: Vec<WildMatch>,
-    /// Those that are also tried without the image's tag and digest.
+    /// The globs that are also tried without the image's tag and digest.
     name_globs: Vec<WildMatch>,
     is_allow_list: bool,
 }
 
-impl Images {
-    fn new(lists: &Lists) -> Result<Self, ConfigError> {
+impl ImageFilter {
+    fn new(lists: &AllowOrReject) -> Result<Self, ConfigError> {
         let mut images = Self { is_allow_list: lists.is_allow_list("images")?, ..Self::default() };
         for entry in lists.allow.iter().chain(&lists.reject) {
             if is_glob(entry) {
@@ -127,6 +129,7 @@ impl Images {
         spellings.into_iter().any(|spelling| self.covers(spelling))
     }
 
+    /// Whether an entry of the list matches this spelling of an image.
     fn covers(&self, image: ImageRef) -> bool {
         let reference = full_reference(image);
         if self.exact.contains(&reference) || any_matches(&self.globs, &reference) {
@@ -189,10 +192,10 @@ fn any_matches(globs: &[WildMatch], text: &str) -> bool {
 }
 
 fn invalid_entry<T>(field: &str, entry: &str) -> Result<T, ConfigError> {
-    invalid(field, format!("{entry:?} is neither valid nor a glob"))
+    invalid_setting(field, format!("{entry:?} is neither valid nor a glob"))
 }
 
-/// What a Pod's images are refused for.
+/// The registries, tags and images in a Pod that are not allowed.
 #[derive(Default)]
 struct Refused<'a> {
     registries: BTreeSet<String>,
@@ -221,18 +224,18 @@ impl Refused<'_> {
 }
 
 struct TrustedRepos {
-    registries: Registries,
+    registries: RegistryFilter,
     rejected_tags: Vec<WildMatch>,
-    images: Images,
+    images: ImageFilter,
 }
 
-pub fn new(settings: &Fields) -> Made {
-    Ok(Box::new(TrustedRepos::new(&super::read(settings)?)?))
+pub(super) fn build(settings: &Fields) -> BuildResult {
+    Ok(Box::new(TrustedRepos::new(&super::read_settings(settings)?)?))
 }
 
 impl TrustedRepos {
-    fn new(settings: &Settings) -> Result<Self, ConfigError> {
-        let registries = Registries::new(&settings.registries)?;
+    fn new(settings: &TrustedReposSettings) -> Result<Self, ConfigError> {
+        let registries = RegistryFilter::new(&settings.registries)?;
         let mut rejected_tags = Vec::new();
         for entry in &settings.tags.reject {
             if !is_glob(entry) && ImageRef::parse(&format!("a:{entry}")).is_none() {
@@ -240,7 +243,7 @@ impl TrustedRepos {
             }
             rejected_tags.push(WildMatch::new(entry));
         }
-        Ok(Self { registries, rejected_tags, images: Images::new(&settings.images)? })
+        Ok(Self { registries, rejected_tags, images: ImageFilter::new(&settings.images)? })
     }
 
     fn check<'a>(&self, text: &'a str, refused: &mut Refused<'a>) {
@@ -262,12 +265,13 @@ impl TrustedRepos {
     }
 }
 
-impl Native for TrustedRepos {
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
+impl NativeModule for TrustedRepos {
+    fn validate(&self, input: &MemberInput, limits: &MemberLimits) -> Result<MemberOutcome, NativeError> {
+        let Some(pod) = input.object()?.pod() else { return Ok(MemberOutcome::Accepted) };
         let mut refused = Refused::default();
         let mut first_at_fault = None;
-        for container in input.object()?.pod().iter().flat_map(|pod| pod.containers_with_known_image()) {
-            caller.check_time()?;
+        for container in pod.containers_with_known_image() {
+            limits.check_time()?;
             self.check(container.image, &mut refused);
             if !refused.is_empty() {
                 first_at_fault.get_or_insert(container);

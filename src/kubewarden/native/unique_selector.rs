@@ -1,22 +1,25 @@
-//! `unique-service-selector-policy`
+//! Kubewarden's `unique-service-selector-policy`, which rejects a Service that has another Service's selector.
 
-use model::object::{Body, Object};
+use model::object::Body;
 use model::path::FieldPath;
 
-use super::Native;
-use crate::{Caller, MemberInput, MemberOutcome};
+use super::NativeModule;
+use crate::error::NativeError;
+use crate::member::MemberInput;
+use crate::{MemberLimits, MemberOutcome};
 
-/// Keeps a report linear where thousands of Services share a selector.
+/// Without this limit, a report on thousands of Services that share a selector would name each of them for every other.
 const MAX_NAMES: usize = 20;
 
-pub struct UniqueSelector;
+pub(super) struct UniqueSelector;
 
-impl Native for UniqueSelector {
-    fn judge(&self, input: &MemberInput, caller: &Caller) -> Result<MemberOutcome, String> {
-        let service @ Object { body: Body::Service(spec), .. } = input.object()? else {
+impl NativeModule for UniqueSelector {
+    fn validate(&self, input: &MemberInput, limits: &MemberLimits) -> Result<MemberOutcome, NativeError> {
+        let service = input.object()?;
+        let Body::Service(spec) = &service.body else {
             return Ok(MemberOutcome::Accepted);
         };
-        caller.may_read("v1", "Service")?;
+        limits.check_grant("v1", "Service")?;
         let Some(routes) = spec.routes(input.request.namespace) else { return Ok(MemberOutcome::Accepted) };
         let cluster_state = input.context.environment.stored_so_far().cluster_state();
         let others: Vec<&str> = cluster_state

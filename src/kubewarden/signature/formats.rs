@@ -11,72 +11,89 @@ use sigstore_verify::types::{Artifact, Bundle, DsseEnvelope, Sha256Hash, Signatu
 pub const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 const IN_TOTO: &str = "application/vnd.in-toto+json";
 
+pub struct SignedImage {
+    pub digest: String,
+    /// Only the signatures that name this digest.
+    pub signatures: Vec<Signature>,
+}
+
 pub struct Signature {
     /// The bytes that were signed.
     pub(super) message: Vec<u8>,
     pub(super) signature: SignatureBytes,
-    /// Part of the message.
+    /// They are read from the message, so the signature covers them.
     pub(super) annotations: BTreeMap<String, String>,
-    /// JSON, with the certificate and the log entry if it has them.
+    /// A Sigstore bundle as JSON, with the certificate and the transparency log entry if the signature has them.
     bundle: Vec<u8>,
     /// The image's digest, where the message is a statement about it.
     subject: Option<Sha256Hash>,
 }
 
 impl Signature {
-    /// A Sigstore bundle, from an OCI referrer. `None` unless it is a signature of this digest.
+    /// Reads a Sigstore bundle from an OCI referrer. Returns `None` unless it is a signature of this digest.
     pub fn from_bundle(bytes: &[u8], digest: &str) -> Option<Self> {
         let bundle: Value = serde_json::from_slice(bytes).ok()?;
         let envelope: DsseEnvelope = serde_json::from_value(bundle["dsseEnvelope"].clone()).ok()?;
         let statement: Value = serde_json::from_slice(envelope.payload.as_bytes()).ok()?;
         let hex = digest.strip_prefix("sha256:")?;
         let subject = statement["subject"].as_array()?.iter().find(|subject| subject["digest"]["sha256"] == hex)?;
-        (envelope.payload_type == IN_TOTO && statement["predicateType"] == SIGNATURE_PREDICATE).then_some(Self {
+        if envelope.payload_type != IN_TOTO || statement["predicateType"] != SIGNATURE_PREDICATE {
+            return None;
+        }
+        Some(Self {
             message: envelope.pae(),
             signature: envelope.signature.sig,
-            annotations: texts(&subject["annotations"]),
+            annotations: string_fields(&subject["annotations"]),
             bundle: bytes.into(),
             subject: Some(Sha256Hash::from_hex(hex).ok()?),
         })
     }
 
-    /// A layer of a `sha256-….sig` tag, with that layer's annotations. `None` unless it is a signature of this digest.
-    pub fn from_layer(payload: &[u8], layer: &BTreeMap<String, String>, digest: &str) -> Option<Self> {
+    /// Reads a layer of a `sha256-….sig` tag. Returns `None` unless it is a signature of this digest.
+    pub fn from_layer(payload: &[u8], layer_annotations: &BTreeMap<String, String>, digest: &str) -> Option<Self> {
         let claims: Value = serde_json::from_slice(payload).ok()?;
         let critical = &claims["critical"];
-        let signature = layer.get("dev.cosignproject.cosign/signature")?;
-        (critical["type"] == "cosign container image signature"
-            && critical["image"]["docker-manifest-digest"] == digest)
-            .then_some(Self {
-                message: payload.into(),
-                signature: SignatureBytes::from_base64(signature).ok()?,
-                annotations: texts(&claims["optional"]),
-                bundle: as_bundle(payload, signature, layer).unwrap_or_default().to_string().into(),
-                subject: None,
-            })
+        let signature = layer_annotations.get("dev.cosignproject.cosign/signature")?;
+        if critical["type"] != "cosign container image signature"
+            || critical["image"]["docker-manifest-digest"] != digest
+        {
+            return None;
+        }
+        Some(Self {
+            message: payload.into(),
+            signature: SignatureBytes::from_base64(signature).ok()?,
+            annotations: string_fields(&claims["optional"]),
+            bundle: as_bundle(payload, signature, layer_annotations).unwrap_or_default().to_string().into(),
+            subject: None,
+        })
     }
 
-    /// About how much memory it takes.
+    /// Roughly how many bytes of memory it takes.
     pub fn size(&self) -> usize {
         2 * self.message.len() + self.signature.as_bytes().len() + self.bundle.len() + 128 * self.annotations.len()
     }
 
-    /// For a signature with a certificate: the bundle, and what to verify it against.
-    pub(super) fn certified(&self) -> Option<(Bundle, Artifact<'_>)> {
+    /// Returns the bundle and what to verify it against, or `None` if the signature has no certificate.
+    pub(super) fn bundle_with_certificate(&self) -> Option<(Bundle, Artifact<'_>)> {
         let bundle: Bundle = serde_json::from_slice(&self.bundle).ok()?;
         bundle.signing_certificate()?;
-        Some((bundle, self.subject.map_or(Artifact::from_blob(&self.message), Artifact::from_digest)))
+        let artifact = match self.subject {
+            Some(digest) => Artifact::from_digest(digest),
+            None => Artifact::from_blob(&self.message),
+        };
+        Some((bundle, artifact))
     }
 }
 
-fn texts(fields: &Value) -> BTreeMap<String, String> {
-    fields.as_object().into_iter().flatten().filter_map(|(key, it)| Some((key.clone(), it.as_str()?.into()))).collect()
+fn string_fields(fields: &Value) -> BTreeMap<String, String> {
+    let Some(fields) = fields.as_object() else { return BTreeMap::new() };
+    fields.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into()))).collect()
 }
 
-/// The older format keeps the parts of a first-version bundle in annotations.
-fn as_bundle(payload: &[u8], signature: &str, layer: &BTreeMap<String, String>) -> Option<Value> {
-    let certificate = pem::parse(layer.get("dev.sigstore.cosign/certificate")?).ok()?;
-    let logged: Value = serde_json::from_str(layer.get("dev.sigstore.cosign/bundle")?).ok()?;
+/// Builds a version 0.1 bundle from the older format, which keeps the same parts in a layer's annotations.
+fn as_bundle(payload: &[u8], signature: &str, layer_annotations: &BTreeMap<String, String>) -> Option<Value> {
+    let certificate = pem::parse(layer_annotations.get("dev.sigstore.cosign/certificate")?).ok()?;
+    let logged: Value = serde_json::from_str(layer_annotations.get("dev.sigstore.cosign/bundle")?).ok()?;
     let entry = &logged["Payload"];
     Some(json!({
         "mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1",

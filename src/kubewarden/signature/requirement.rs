@@ -1,17 +1,18 @@
-//! Who must have signed an image, as settings and host calls both say it.
+//! Who must have signed an image.
 
 use std::collections::BTreeMap;
 
 use admission::config::ConfigError;
 use serde::Deserialize;
 
-use super::signer::Signer;
-use super::{Signature, SignedImage, Unverified};
+use super::signer::{SignatureMatch, Signer};
+use super::{Signature, SignedImage, VerifyError};
 use crate::Host;
 
+/// A requirement as it is written: in camelCase in a member's settings, and in snake_case in a module's host call.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Signers {
+pub struct RequirementSpec {
     #[serde(alias = "pub_keys")]
     pub_keys: Vec<String>,
     keyless: Vec<Keyless>,
@@ -45,59 +46,79 @@ struct GitHubActions {
     repo: Option<String>,
 }
 
-pub struct Requirement {
-    /// Each with what to call it in a message.
-    signers: Vec<(String, Signer)>,
+pub struct SignatureRequirement {
+    signers: Vec<NamedSigner>,
     annotations: BTreeMap<String, String>,
 }
 
-impl Requirement {
-    pub fn new(written: Signers) -> Result<Self, ConfigError> {
-        let mut signers: Vec<(String, Signer)> = Vec::new();
-        let keys = written.pub_keys.iter().map(|pem| Signer::key(pem)).enumerate().map(|it| ("pubKeys", it));
-        let certificate =
-            |pem: &String| Signer::certificate(pem, &written.certificate_chain, written.require_rekor_bundle);
-        let certificates = written.certificates.iter().map(certificate).enumerate().map(|it| ("certificates", it));
-        for (list, (index, signer)) in keys.chain(certificates) {
-            let field = format!("{list}[{index}]");
-            signers.push((field.clone(), signer.map_err(|problem| ConfigError::new(field, problem))?));
+struct NamedSigner {
+    /// What messages call the signer.
+    name: String,
+    signer: Signer,
+}
+
+impl SignatureRequirement {
+    pub fn new(spec: RequirementSpec) -> Result<Self, ConfigError> {
+        let mut signers = Vec::new();
+        for (index, pem) in spec.pub_keys.iter().enumerate() {
+            let name = format!("pubKeys[{index}]");
+            let signer = Signer::key(pem).map_err(|error| ConfigError::new(&name, error))?;
+            signers.push(NamedSigner { name, signer });
         }
-        for Keyless { issuer, subject } in written.keyless {
-            signers.push((format!("{subject} of {issuer}"), Signer::Identity { issuer, subject }));
+        for (index, pem) in spec.certificates.iter().enumerate() {
+            let name = format!("certificates[{index}]");
+            let signer = Signer::certificate(pem, &spec.certificate_chain, spec.require_rekor_bundle)
+                .map_err(|error| ConfigError::new(&name, error))?;
+            signers.push(NamedSigner { name, signer });
         }
-        for KeylessPrefix { issuer, url_prefix } in written.keyless_prefix {
+        for Keyless { issuer, subject } in spec.keyless {
+            let name = format!("{subject} of {issuer}");
+            signers.push(NamedSigner { name, signer: Signer::Identity { issuer, subject } });
+        }
+        for KeylessPrefix { issuer, url_prefix } in spec.keyless_prefix {
             let prefix = format!("{}/", url_prefix.trim_end_matches('/'));
-            signers.push((format!("{prefix}* of {issuer}"), Signer::IdentityUnder { issuer, prefix }));
+            let name = format!("{prefix}* of {issuer}");
+            signers.push(NamedSigner { name, signer: Signer::IdentityPrefix { issuer, prefix } });
         }
-        if let Some(GitHubActions { owner, repo }) = written.github_actions {
+        if let Some(GitHubActions { owner, repo }) = spec.github_actions {
             let repository = repo.filter(|name| !name.is_empty());
             let name = format!("GitHub Actions in {owner}/{}", repository.as_deref().unwrap_or("*"));
-            signers.push((name, Signer::GitHub { owner, repository }));
+            signers.push(NamedSigner { name, signer: Signer::GitHub { owner, repository } });
         }
         if signers.is_empty() {
             return Err(ConfigError::new("", "needs pubKeys, keyless, keylessPrefix, githubActions or certificates"));
         }
-        Ok(Self { signers, annotations: written.annotations })
+        Ok(Self { signers, annotations: spec.annotations })
     }
 
-    /// Every signer needs a signature of its own with all the annotations.
-    pub fn check(&self, image: &SignedImage, host: &dyn Host) -> Result<(), Unverified> {
-        let is_annotated = |signature: &&Signature| {
-            self.annotations.iter().all(|(key, value)| signature.annotations.get(key) == Some(value))
-        };
-        for (name, signer) in &self.signers {
-            let mut flaw = None;
-            let mut answers = image.signatures.iter().filter(is_annotated).map(|it| signer.made(it, host, &mut flaw));
-            if answers.find(|answer| *answer != Ok(false)).transpose().map_err(Unverified::Unknown)?.is_some() {
-                continue;
-            }
-            let annotated = if self.annotations.is_empty() { "" } else { " with the required annotations" };
-            let flaw = flaw.map(|flaw| format!(" (one is invalid: {flaw})")).unwrap_or_default();
-            return Err(Unverified::Refused(match image.signatures.len() {
-                0 => "missing signatures: it has none".into(),
-                count => format!("missing signatures: it has {count}, but none by {name}{annotated}{flaw}"),
-            }));
+    /// Every signer must have made a signature that carries all the annotations.
+    pub(super) fn check(&self, image: &SignedImage, host: &dyn Host) -> Result<(), VerifyError> {
+        if image.signatures.is_empty() {
+            return Err(VerifyError::Unsigned);
         }
-        Ok(())
+        self.signers.iter().try_for_each(|signer| self.check_signer(signer, &image.signatures, host))
+    }
+
+    fn check_signer(&self, wanted: &NamedSigner, signatures: &[Signature], host: &dyn Host) -> Result<(), VerifyError> {
+        let mut last_invalid = None;
+        for signature in signatures.iter().filter(|signature| self.has_annotations(signature)) {
+            match wanted.signer.check(signature, host)? {
+                SignatureMatch::ThisSigner => return Ok(()),
+                SignatureMatch::OtherSigner => {}
+                SignatureMatch::Invalid(reason) => last_invalid = Some(reason),
+            }
+        }
+        let mut wanted = wanted.name.clone();
+        if !self.annotations.is_empty() {
+            wanted += " with the required annotations";
+        }
+        if let Some(reason) = last_invalid {
+            wanted += &format!(" (one is invalid: {reason})");
+        }
+        Err(VerifyError::NotSignedBy { count: signatures.len(), wanted })
+    }
+
+    fn has_annotations(&self, signature: &Signature) -> bool {
+        self.annotations.iter().all(|(key, value)| signature.annotations.get(key) == Some(value))
     }
 }

@@ -5,101 +5,128 @@ mod builtins;
 mod regex;
 mod sprintf;
 
-use anyhow::{Context as _, bail};
-use kubewarden::{MemberOutcome, Query, Rejection};
+use kubewarden::{MemberOutcome, ObjectQuery, Rejection};
 use serde_json::{Value, json};
 use wasmtime::Module;
 
-use self::abi::Abi;
-pub use self::abi::Session;
-use super::Protocol;
-use super::sandbox::Store;
+pub(crate) use self::abi::RegoInstance;
+use self::abi::RegoModule;
+use crate::WasmError;
 use crate::json::text;
+use crate::module::ExecutionMode;
+use crate::sandbox::Store;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
+pub(crate) enum Dialect {
+    /// The policy reads `input.request`, and returns an AdmissionReview.
     Opa,
+    /// The policy reads `input.review` and `input.parameters`, and returns a set of violations.
     Gatekeeper,
 }
 
-pub struct Rego {
-    abi: Abi,
+pub(crate) struct Rego {
+    module: RegoModule,
     dialect: Dialect,
 }
 
 impl Rego {
-    /// Without a `dialect`, an entry point that is named `violation` is Gatekeeper's.
-    pub fn new(module: &Module, dialect: Option<Dialect>, store: &mut Store) -> anyhow::Result<Self> {
-        let (abi, entry_point) = Abi::new(module, store)?;
-        let guessed = if entry_point.ends_with("/violation") { Dialect::Gatekeeper } else { Dialect::Opa };
-        Ok(Self { abi, dialect: dialect.unwrap_or(guessed) })
+    /// Without a `dialect`, an entry point that is named `violation` is taken to be Gatekeeper's.
+    pub(crate) fn new(module: &Module, dialect: Option<Dialect>, store: &mut Store) -> Result<Self, WasmError> {
+        let module = RegoModule::new(module, store)?;
+        let guessed = if module.entry_point.ends_with("/violation") { Dialect::Gatekeeper } else { Dialect::Opa };
+        Ok(Self { module, dialect: dialect.unwrap_or(guessed) })
     }
 
-    /// The `data` document: OPA's settings, and the granted objects where kube-mgmt or Gatekeeper would put them.
-    fn data(&self, store: &mut Store, settings: &str) -> anyhow::Result<String> {
-        let (base, grants) =
-            (if self.dialect == Dialect::Opa { settings } else { "{}" }, store.data().caller.grants.clone());
-        if grants.is_empty() {
+    /// Builds the `data` document. It holds an OPA policy's settings, and the objects that the member may read.
+    fn data(&self, store: &mut Store, settings: &str) -> Result<String, WasmError> {
+        let (base, inventory_key) = match self.dialect {
+            Dialect::Opa => (settings, "kubernetes"),
+            Dialect::Gatekeeper => ("{}", "inventory"),
+        };
+        if store.data().limits.grants.is_empty() {
             return Ok(base.into());
         }
-        let mut found = json!({});
+        let inventory = self.inventory(store)?;
+        let mut data: Value = serde_json::from_str(base)?;
+        data[inventory_key] = inventory;
+        Ok(data.to_string())
+    }
+
+    /// Lists every granted kind, and nests the objects as kube-mgmt or Gatekeeper would.
+    fn inventory(&self, store: &mut Store) -> Result<Value, WasmError> {
+        let grants = store.data().limits.grants.clone();
+        let mut inventory = json!({});
         for grant in grants.iter() {
-            let query = Query { api_version: grant.api_version.clone(), kind: grant.kind.clone(), ..Query::default() };
-            let listing =
-                store.data_mut().ask(|host, caller| host.objects(&query, caller)).map_err(anyhow::Error::msg)?;
+            let query = ObjectQuery {
+                api_version: grant.api_version.clone(),
+                kind: grant.kind.clone(),
+                ..ObjectQuery::default()
+            };
+            let list = store.data_mut().list_objects(&query)?;
             if self.dialect == Dialect::Opa {
-                found[&listing.plural] = json!({});
+                inventory[&list.plural] = json!({});
             }
-            for object in &listing.items {
-                let [namespace, name] = ["namespace", "name"].map(|key| text(&object["metadata"][key]));
-                let keys: &[&str] = match (self.dialect, namespace) {
-                    (Dialect::Opa, "") => &[&listing.plural, name],
-                    (Dialect::Opa, _) => &[&listing.plural, namespace, name],
-                    (Dialect::Gatekeeper, "") => &["cluster", &grant.api_version, &grant.kind, name],
-                    (Dialect::Gatekeeper, _) => &["namespace", namespace, &grant.api_version, &grant.kind, name],
+            for object in &list.items {
+                let namespace = text(&object["metadata"]["namespace"]);
+                let name = text(&object["metadata"]["name"]);
+                let parent = match (self.dialect, namespace) {
+                    (Dialect::Opa, "") => &mut inventory[&list.plural],
+                    (Dialect::Opa, _) => &mut inventory[&list.plural][namespace],
+                    (Dialect::Gatekeeper, "") => &mut inventory["cluster"][&grant.api_version][&grant.kind],
+                    (Dialect::Gatekeeper, _) => &mut inventory["namespace"][namespace][&grant.api_version][&grant.kind],
                 };
-                *keys.iter().fold(&mut found, |parent, key| &mut parent[key]) = object.clone();
+                parent[name] = object.clone();
             }
         }
-        let mut data: Value = serde_json::from_str(base)?;
-        data[if self.dialect == Dialect::Opa { "kubernetes" } else { "inventory" }] = found;
-        Ok(data.to_string())
+        Ok(inventory)
     }
 }
 
-impl Protocol for Rego {
-    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> anyhow::Result<MemberOutcome> {
+impl ExecutionMode for Rego {
+    fn validate(&self, store: &mut Store, request: &str, settings: &str) -> Result<MemberOutcome, WasmError> {
         let input = match self.dialect {
             Dialect::Opa => [r#"{"request":"#, request, "}"].concat(),
             Dialect::Gatekeeper => [r#"{"parameters":"#, settings, r#","review":"#, request, "}"].concat(),
         };
         let data = self.data(store, settings)?;
-        let results = self.abi.evaluate(store, &input, &data)?;
-        let (result, rejected) = (&results[0]["result"], |message: String, code: &Value| {
-            let code = code.as_u64().and_then(|code| code.try_into().ok());
-            MemberOutcome::Rejected(Rejection { message, code, ..Rejection::default() })
-        });
-        Ok(match (self.dialect, result) {
-            (Dialect::Opa, _) => {
-                let (response, status) = (&result["response"], &result["response"]["status"]);
-                let is_allowed = response["allowed"].as_bool().context("its result is not an AdmissionReview")?;
-                match (is_allowed, status["message"].as_str().or(status["reason"].as_str())) {
-                    (true, _) if text(&response["patch"]).is_empty() => MemberOutcome::Accepted,
-                    (true, _) => bail!("it answered with a patch, and Rego modules cannot mutate"),
-                    (false, message) => rejected(message.unwrap_or_default().into(), &status["code"]),
-                }
-            }
-            (Dialect::Gatekeeper, Value::Array(violations)) if !violations.is_empty() => {
-                let mut messages: Vec<&str> = violations.iter().map(|violation| text(&violation["msg"])).collect();
-                messages.sort_unstable();
-                rejected(messages.join(", "), &Value::Null)
-            }
-            (Dialect::Gatekeeper, Value::Array(_) | Value::Null) => MemberOutcome::Accepted,
-            (Dialect::Gatekeeper, _) => bail!("its result is not a set of violations"),
-        })
+        let results = self.module.evaluate(store, &input, &data)?;
+        let result = &results[0]["result"];
+        match self.dialect {
+            Dialect::Opa => read_admission_review(result),
+            Dialect::Gatekeeper => read_violations(result),
+        }
     }
 
-    fn validate_settings(&self, _: &mut Store, _: &str) -> anyhow::Result<()> {
+    /// Rego modules have no way to check their settings.
+    fn validate_settings(&self, _: &mut Store, _: &str) -> Result<(), WasmError> {
         Ok(())
+    }
+}
+
+fn read_admission_review(review: &Value) -> Result<MemberOutcome, WasmError> {
+    let response = &review["response"];
+    let is_allowed = response["allowed"].as_bool().ok_or(WasmError::NotAnAdmissionReview)?;
+    if !is_allowed {
+        let status = &response["status"];
+        let message = status["message"].as_str().or(status["reason"].as_str()).unwrap_or_default();
+        let code = status["code"].as_u64().and_then(|code| code.try_into().ok());
+        return Ok(MemberOutcome::Rejected(Rejection { message: message.into(), code, ..Rejection::default() }));
+    }
+    if !text(&response["patch"]).is_empty() {
+        return Err(WasmError::RegoPatch);
+    }
+    Ok(MemberOutcome::Accepted)
+}
+
+fn read_violations(result: &Value) -> Result<MemberOutcome, WasmError> {
+    match result {
+        Value::Null => Ok(MemberOutcome::Accepted),
+        Value::Array(violations) if violations.is_empty() => Ok(MemberOutcome::Accepted),
+        Value::Array(violations) => {
+            let mut messages: Vec<&str> = violations.iter().map(|violation| text(&violation["msg"])).collect();
+            messages.sort_unstable();
+            Ok(MemberOutcome::Rejected(Rejection { message: messages.join(", "), ..Rejection::default() }))
+        }
+        _ => Err(WasmError::NotViolations),
     }
 }
