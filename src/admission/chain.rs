@@ -81,7 +81,8 @@ impl Chain<'_> {
         }
 
         let policies = bumpalo::collections::Vec::from_iter_in(self.matching(request, context), context.arena);
-        // The typed views allow for every default but one: a Pod's limits become its requests before any mutation.
+        // Typed views apply defaults as they read. A Pod still needs them written in, because the API server copies
+        // its limits to its requests before any mutation.
         let needs_defaults = matches!(request.origin, Origin::Manifest | Origin::Template { .. })
             && (request.kind == Kind::Pod || policies.iter().any(|policy| policy.needs_defaults()));
         let read = |tree: Node<'a>| read_object(tree, request, needs_defaults, context);

@@ -75,7 +75,7 @@ impl<'a> Admission<'a> {
     }
 
     /// Whether the API server would store the object itself, whatever becomes of what is then made from it.
-    pub fn is_stored(&self) -> bool {
+    pub fn would_be_stored(&self) -> bool {
         self.findings_with(Action::Deny).all(|finding| finding.made_kind.is_some())
     }
 }

@@ -58,10 +58,10 @@ impl Create {
             cluster.context
         );
 
-        let mut chosen: Vec<String> = Vec::new();
+        let mut extra_args: Vec<String> = Vec::new();
         if !named.contains_key("level") {
             flags.level = Some(prompt::level()?);
-            chosen.extend(flags.level.into_iter().flat_map(|level| ["--level".into(), format!("{level:?}")]));
+            extra_args.extend(flags.level.into_iter().flat_map(|level| ["--level".into(), format!("{level:?}")]));
         }
         let platform = platform_namespaces(&namespace_names(&cluster).await?);
         let mut base = Fields::from_iter([("podSecurityStandardsLevel".into(), "Privileged".into())]);
@@ -72,7 +72,7 @@ impl Create {
             safeguards::configuration(&flags.apply(&base)?)?.spec.system_exclusions().map(String::from).collect();
         terminal::say(&format!("System namespaces, excluded: {}", system.join(", ")));
         let proposal = Proposal { cluster: &cluster, base: &base, previous: None, may_ask };
-        if let Some(exit) = self.preview.review(proposal, &mut flags, chosen).await? {
+        if let Some(exit) = self.preview.preview_and_confirm(proposal, &mut flags, extra_args).await? {
             return Ok(exit);
         }
 

@@ -52,14 +52,8 @@ pub async fn image_source(options: &ImageOptions, cluster: &Cluster, may_ask: bo
     anyhow::ensure!(
         may_ask,
         "no registry is known. {need} Nothing was changed. Run:\n  {}",
-        command_as_typed(&["--registry", "REGISTRY/PREFIX"])
+        prompt::command_as_typed(&["--registry", "REGISTRY/PREFIX"])
     );
     terminal::say(need);
     Ok(options.in_registry(&prompt::line("Registry, such as myteam.azurecr.io")?))
-}
-
-/// The command as it was typed, with more words after it, quoted for a shell.
-pub fn command_as_typed(more: &[&str]) -> String {
-    let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    format!("kubectl safeguards {}", shell_words::join(typed.chain(more.iter().map(ToString::to_string))))
 }

@@ -6,10 +6,9 @@ use cluster::{ApiError, Cluster, IgnoreStatus};
 use model::text::{counted, did_you_mean};
 use report::ReportedRule;
 use scan::namespace_names;
-use scan::preview::{Change, Preview};
+use scan::preview::{ConfigChange, Preview};
 
 use super::config_flags::ConfigFlags;
-use super::hosting_flags::command_as_typed;
 use super::impact::describe;
 use super::{Exit, modules, prompt, terminal};
 
@@ -36,12 +35,13 @@ pub struct Proposal<'p> {
 }
 
 impl PreviewFlags {
-    /// `Some` ends the command there. Answers at the prompt are added to `flags`. `chosen` holds earlier ones, as words.
-    pub async fn review(
+    /// Returns an exit code if the command should end here. Answers at the prompt are added to `flags`.
+    /// `extra_args` are the flags that equal the answers to earlier prompts.
+    pub async fn preview_and_confirm(
         &self,
         proposal: Proposal<'_>,
         flags: &mut ConfigFlags,
-        mut chosen: Vec<String>,
+        mut extra_args: Vec<String>,
     ) -> anyhow::Result<Option<Exit>> {
         let config = safeguards::configuration(&flags.apply(proposal.base)?)?;
         warn_about_names(proposal.cluster, flags, &config).await?;
@@ -60,14 +60,15 @@ impl PreviewFlags {
             if proposal.may_ask && !flags.names_exclusions() {
                 flags.add_excluded_ns = offer_exclusions(&mut preview)?;
                 if !flags.add_excluded_ns.is_empty() {
-                    chosen.push(if proposal.previous.is_some() { "--add-excluded-ns" } else { "--excluded-ns" }.into());
-                    chosen.extend(flags.add_excluded_ns.clone());
+                    extra_args
+                        .push(if proposal.previous.is_some() { "--add-excluded-ns" } else { "--excluded-ns" }.into());
+                    extra_args.extend(flags.add_excluded_ns.clone());
                 }
             }
         }
-        if !chosen.is_empty() {
-            let words: Vec<&str> = chosen.iter().map(String::as_str).collect();
-            terminal::say(&format!("The same without questions:\n  {}", command_as_typed(&words)));
+        if !extra_args.is_empty() {
+            let words: Vec<&str> = extra_args.iter().map(String::as_str).collect();
+            terminal::say(&format!("The same without questions:\n  {}", prompt::command_as_typed(&words)));
         }
 
         let Some(risk) = risk(&preview) else { return Ok(None) };
@@ -90,11 +91,11 @@ pub fn needs_preview(old: Option<&Configuration>, new: &Configuration) -> bool {
 
 async fn run_preview(proposal: &Proposal<'_>, new: &Configuration) -> anyhow::Result<Preview> {
     let Proposal { cluster, previous: old, .. } = *proposal;
-    let starts_standing_in = old.is_none() && cluster.has_built_in_admission("kube-public").await? == Some(false);
-    if starts_standing_in {
+    let will_replace_psa_plugin = old.is_none() && cluster.has_built_in_admission("kube-public").await? == Some(false);
+    if will_replace_psa_plugin {
         terminal::note("the API server's Pod Security Admission is off, so the webhook will enforce namespace labels");
     }
-    let change = Change { cluster, modules: &modules::for_command()?, old, new, starts_standing_in };
+    let change = ConfigChange { cluster, modules: &modules::for_command()?, old, new, will_replace_psa_plugin };
     let bar = terminal::object_bar("Judging the cluster's workloads");
     let preview = change.preview(&|read, found| terminal::advance(&bar, read, found)).await?;
     drop(bar);

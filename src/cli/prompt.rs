@@ -36,3 +36,9 @@ pub fn choose_many(question: &str, items: &[String]) -> anyhow::Result<Vec<usize
 pub fn line(question: &str) -> anyhow::Result<String> {
     answered(Input::new().with_prompt(question).interact_text().map(Some))
 }
+
+/// The command as it was typed, with more words after it, quoted for a shell.
+pub fn command_as_typed(more: &[&str]) -> String {
+    let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    format!("kubectl safeguards {}", shell_words::join(typed.chain(more.iter().map(ToString::to_string))))
+}

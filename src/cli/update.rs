@@ -1,7 +1,7 @@
 //! `update`
 
-use admission::config::{Configuration, Fields, Level};
-use anyhow::{Context, ensure};
+use admission::config::{Fields, Level};
+use anyhow::{Context, bail, ensure};
 use cluster::{Cluster, DeploymentSafeguards};
 use install::health::Provisioning;
 use install::{Hosting, ImageOptions, ImageSource, Installer, is_newer, preflight, version_in_tag};
@@ -69,7 +69,7 @@ impl Update {
         let mut must_rehost = self.upgrade || self.image.names_any() || self.hosting.names_any();
         loop {
             let previewed = DeploymentSafeguards::require(&cluster).await?;
-            if let Some(exit) = self.review(&cluster, &previewed, &mut flags).await? {
+            if let Some(exit) = self.preview_and_confirm(&cluster, &previewed, &mut flags).await? {
                 return Ok(exit);
             }
             if std::mem::take(&mut must_rehost) {
@@ -77,9 +77,12 @@ impl Update {
             }
             let edit = |stored: &DeploymentSafeguards| {
                 let fields = self.edit(stored, &flags)?;
-                let needs_preview = |new: Configuration| needs_preview(stored.configuration_in_force().as_ref(), &new);
-                let is_overtaken = stored.generation() != previewed.generation();
-                ensure!(!(is_overtaken && safeguards::configuration(&fields).is_ok_and(needs_preview)), Overtaken);
+                if stored.generation() != previewed.generation()
+                    && let Ok(new) = safeguards::configuration(&fields)
+                    && needs_preview(stored.configuration_in_force().as_ref(), &new)
+                {
+                    bail!(Overtaken);
+                }
                 Ok(fields)
             };
             let updated = Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.waiting.timeout() }
@@ -99,18 +102,18 @@ impl Update {
         }
     }
 
-    fn is_way_out(&self) -> bool {
+    fn suspends_or_sets_warn(&self) -> bool {
         self.suspend || self.config.level == Some(Level::Warn)
     }
 
-    async fn review(
+    async fn preview_and_confirm(
         &self,
         cluster: &Cluster,
         stored: &DeploymentSafeguards,
         flags: &mut ConfigFlags,
     ) -> anyhow::Result<Option<Exit>> {
         ensure!(
-            stored.unfinished_command().is_none() || self.is_way_out(),
+            stored.unfinished_command().is_none() || self.suspends_or_sets_warn(),
             "an earlier `create` or `delete` did not finish. Run either of them again"
         );
         if safeguards::configuration(&self.edit(stored, flags)?).is_err() {
@@ -120,7 +123,7 @@ impl Update {
         let base = stored.fields();
         let previous = stored.configuration_in_force();
         let proposal = Proposal { cluster, base: &base, previous: previous.as_ref(), may_ask: self.waiting.may_ask() };
-        self.preview.review(proposal, flags, Vec::new()).await
+        self.preview.preview_and_confirm(proposal, flags, Vec::new()).await
     }
 
     fn edit(&self, stored: &DeploymentSafeguards, flags: &ConfigFlags) -> anyhow::Result<Fields> {
@@ -129,7 +132,7 @@ impl Update {
             None => Ok(fields),
             Some(error) if stored.error().as_ref() != Some(&error) => Err(error.into()),
             // The ways out of an outage must not wait for somebody else's mistake to be corrected.
-            Some(_) if self.is_way_out() => Ok(fields),
+            Some(_) if self.suspends_or_sets_warn() => Ok(fields),
             Some(error) => Err(error).context(
                 "the stored configuration is invalid; correct it with `kubectl edit deploymentsafeguards default`",
             ),

@@ -1,4 +1,4 @@
-//! The rustls provider that the server, the Kubernetes client and the registry client share.
+//! The rustls provider that the server and the Kubernetes client share.
 
 use std::sync::Arc;
 

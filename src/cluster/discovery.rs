@@ -79,7 +79,10 @@ impl Cluster {
     /// If the whole cluster is failing, this returns the error.
     pub async fn describe_partial_failure(&self, error: ApiError, action: &str) -> Result<String, ApiError> {
         match &error {
-            ApiError::Refused { code: ApiError::FORBIDDEN | ApiError::GONE.., .. } => Ok(error.to_string()),
+            // The other codes below 410 mean a bad request or bad credentials, which every API would refuse alike.
+            ApiError::Refused { code, .. } if *code == ApiError::FORBIDDEN || *code >= ApiError::GONE => {
+                Ok(error.to_string())
+            }
             // kube retries a 503 until the request times out, so an aggregated API that is down looks unreachable.
             ApiError::Unreachable { cause, .. } if self.server_minor().await.is_ok() => {
                 Ok(format!("cannot {action}: {cause}"))

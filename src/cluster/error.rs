@@ -1,6 +1,7 @@
 //! The ways in which a request to the API server fails, and how callers handle the expected ones.
 
 use std::error::Error;
+use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -63,13 +64,16 @@ impl<T> IgnoreStatus<T> for Result<T, ApiError> {
     }
 }
 
-/// Repeats `read_and_write` until it ends in anything but a conflict.
+/// Repeats `read_and_write` until it ends in anything but a conflict, or has met too many.
 pub async fn retry_on_conflict<T>(mut read_and_write: impl AsyncFnMut() -> Result<T, ApiError>) -> Result<T, ApiError> {
-    loop {
+    const MAX_RETRIES: u64 = 30;
+    for retries in 0..MAX_RETRIES {
         if let Some(outcome) = read_and_write().await.ignore_status(&[ApiError::CONFLICT])? {
             return Ok(outcome);
         }
+        tokio::time::sleep(Duration::from_millis(10 * retries)).await;
     }
+    read_and_write().await
 }
 
 /// An error's message followed by those of its sources, as the command line prints them.

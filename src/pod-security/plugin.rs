@@ -33,7 +33,7 @@ pub static RULE: Rule = Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Enforcer {
     /// The API server's own plugin, which knows only labels.
-    BuiltIn,
+    ApiServer,
     /// The webhook, where that plugin is off.
     StandIn,
     /// The webhook beside that plugin: it applies the configured defaults to the modes that have no label.
@@ -57,7 +57,7 @@ impl Enforcer {
     /// The standards for a namespace with these labels, and what is wrong with the labels.
     pub fn standards(self, labels: &SecurityLabels, config: &Configuration) -> (Standards, Vec<LabelError>) {
         let (by_label, errors) = Standards::default().under(labels);
-        if self == Self::BuiltIn {
+        if self == Self::ApiServer {
             return (by_label, errors);
         }
         let (mut with_defaults, _) = config.admission_defaults.under(labels);
@@ -87,8 +87,11 @@ impl Policy for PodSecurityAdmission<'_> {
             return true;
         }
         let state = context.environment.cluster_state();
-        let is_ours = self.enforcer != Enforcer::BuiltIn;
-        let is_running = (self.enforcer == Enforcer::StandIn) == state.is_built_in_admission_off;
+        let is_ours = self.enforcer != Enforcer::ApiServer;
+        let is_running = match self.enforcer {
+            Enforcer::StandIn => state.is_built_in_admission_off,
+            Enforcer::ApiServer | Enforcer::Defaults => !state.is_built_in_admission_off,
+        };
         if !is_running
             || (is_ours && (context.config.spec.suspended || ALWAYS_EXCLUDED.contains(&attributes.namespace)))
         {
@@ -141,7 +144,7 @@ impl PodSecurityAdmission<'_> {
     ) {
         let none = AdmissionExemptions::default();
         let exemptions = match &context.config.spec.pod_security_admission {
-            Some(settings) if self.enforcer != Enforcer::BuiltIn => &settings.exemptions,
+            Some(settings) if self.enforcer != Enforcer::ApiServer => &settings.exemptions,
             _ => &none,
         };
         let username = if request.origin == Origin::Stored { "" } else { request.user.username };

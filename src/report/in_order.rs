@@ -32,5 +32,5 @@ pub fn write_each<T: Sync>(
         outcome?;
         std::mem::swap(&mut rendering, &mut rendered);
     }
-    Ok(write(&mut rendered)?)
+    write(&mut rendered)
 }

@@ -28,14 +28,14 @@ pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
         buffer.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });
         Ok(serde_json::to_writer(buffer, result)?)
     })?;
-    Ok(writeln!(out, "\n]}}")?)
+    writeln!(out, "\n]}}")
 }
 
 pub fn write_yaml(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
     writeln!(out, "{}results:{}", to_yaml(&head(report))?, if report.results.is_empty() { " []" } else { "" })?;
     write_each(&report.results, out, |_, result, buffer| {
         // By way of a value, because a result keeps its patch as JSON text.
-        Ok(buffer.write_all(to_yaml(&[serde_json::to_value(result)?])?.as_bytes())?)
+        buffer.write_all(to_yaml(&[serde_json::to_value(result)?])?.as_bytes())
     })
 }
 

@@ -100,13 +100,17 @@ impl<'s> ObjectResult<'s> {
     /// For what is found in the objects that it has made.
     pub fn add(&mut self, findings: impl IntoIterator<Item = ReportedFinding>) {
         self.findings.extend(findings);
+        self.update_verdict();
+    }
+
+    fn update_verdict(&mut self) {
         self.verdict = Verdict::of(self.findings.iter().map(|finding| finding.action));
     }
 
     pub fn retain(&mut self, counts: impl FnMut(&ReportedFinding) -> bool) {
         self.findings.retain(counts);
         if self.verdict != Verdict::Excluded {
-            self.add([]);
+            self.update_verdict();
         }
     }
 

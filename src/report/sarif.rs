@@ -31,7 +31,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
         buffer.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });
         write_result(result, finding, buffer)
     })?;
-    Ok(writeln!(out, "\n]}}]}}")?)
+    writeln!(out, "\n]}}]}}")
 }
 
 fn descriptor(id: &ReportedRule) -> Value {
@@ -70,7 +70,7 @@ fn write_result(result: &ObjectResult, finding: &ReportedFinding, out: &mut Vec<
         write!(out, r#","physicalLocation":{{"artifactLocation":{{"uri":"{scheme}{uri}"}},"#)?;
         write!(out, r#""region":{{"startLine":{line},"startColumn":{column}}}}}"#)?;
     }
-    Ok(out.write_all(b"}]}")?)
+    out.write_all(b"}]}")
 }
 
 /// In a SARIF message, `[text](target)` is a link and `{0}` a placeholder.

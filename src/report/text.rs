@@ -53,7 +53,7 @@ pub fn write(report: &Report, options: TextOptions, out: &mut dyn Write) -> std:
         write_rule(entries, options, out)?;
     }
     if let Some(audit) = &report.audit {
-        return Ok(super::dashboard::write(report, audit, options, out)?);
+        return super::dashboard::write(report, audit, options, out);
     }
     write_diffs(report, options, out)?;
     if !options.quiet {

@@ -15,7 +15,7 @@ pub struct Safeguards;
 
 impl Policy for Safeguards {
     fn matches(&self, attributes: &Attributes, context: &Context) -> bool {
-        // The security rules judge a template exactly as they judge its Pods, and no other rule judges those.
+        // Skip the Pods that are predicted from a workload which was just judged. Its template gave the same findings.
         attributes.origin != Origin::Template { is_judged_as_new: true }
             && all_rules().iter().any(|rule| judges(rule, attributes))
             && context.config.strictest_level_in(attributes.namespace) != RuleLevel::Disabled
@@ -139,7 +139,8 @@ fn refuse(message: String, request: &Request, context: &Context, admission: &mut
         !old.node.get("metadata").get("deletionTimestamp").is_null()
             && old.node.get("spec") == request.object.node.get("spec")
     });
-    let is_node_component = request.kind == Kind::Node && request.user.username.starts_with("system:");
+    let is_node_component = request.kind == Kind::Node
+        && !matches!(Sender::of(request, context.config), Sender::Person | Sender::ServiceAccount | Sender::Unknown);
     let is_enforced = level == RuleLevel::Enforce && context.config.enforces_any_rule();
     let action = if is_enforced && !is_finalizing && !is_node_component { Action::Deny } else { Action::Warn };
     admission.findings.push(Finding { action, ..Finding::new(&UNREADABLE, FieldPath::default(), message) });

@@ -27,7 +27,7 @@ pub fn allow_existing<'a>(
         return;
     }
     let keeps_spec = keeps_pod_spec(object, old);
-    // What little of a Pod or a Job can change could never bring it into line.
+    // Pods and Jobs are nearly immutable, so an update cannot be required to fix them.
     let must_comply = object.pod().is_some() && !keeps_spec && !object.kind.is_immutable();
     if must_comply && !config.spec.allow_existing_violations {
         return;

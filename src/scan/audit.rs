@@ -8,7 +8,7 @@ use kubewarden_host::Modules;
 use model::kind::{Kind, classify, group_of};
 use report::{ObjectResult, Report};
 
-use crate::groups::{GroupOptions, Groups};
+use crate::groups::{GroupOptions, PolicyGroups};
 use crate::live::{LiveScan, OnPage};
 use crate::{Purpose, ResultOptions, ScanError, Selector, explained_rules};
 
@@ -32,9 +32,10 @@ impl ClusterAudit<'_> {
                 return Err(ScanError::NotFound(address.to_string()));
             }
         }
-        let groups = &Groups::stored(GroupOptions { config, cluster: Some(cluster), modules, purpose, only }).await?;
+        let groups =
+            &PolicyGroups::stored(GroupOptions { config, cluster: Some(cluster), modules, purpose, only }).await?;
         let options = ResultOptions::default();
-        let scan = LiveScan { cluster, config, groups, selector, purpose, options, starts_standing_in: false };
+        let scan = LiveScan { cluster, config, groups, selector, purpose, options, will_replace_psa_plugin: false };
         let mut report = scan.run(on_page, &mut |_| {}).await?;
         if !only.is_empty() {
             for result in &mut report.results {

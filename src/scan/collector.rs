@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use admission::finding::Finding;
-use admission::{Chain, Context, Origin, Request, Snapshot, UserInfo};
+use admission::{Admission, Chain, Context, Origin, Request, Snapshot, UserInfo};
 use bumpalo::Bump;
 use cluster::{Address, ApiError, DiscoveredType, IgnoreStatus, ResourceType};
 use model::edit::{self, Edit};
@@ -180,7 +180,7 @@ impl<'c> Collector<'c> {
             self.result_of.insert(result.uid.clone(), index);
         }
         let result = self.report.results.push_mut(result);
-        (self.visitor)(Visit { object, result, is_made_by_result: false, user, context });
+        (self.visitor)(Visit { object, result, is_child_of_result: false, user, context });
         Ok(())
     }
 
@@ -201,7 +201,7 @@ impl<'c> Collector<'c> {
             let mut admission = if scan.purpose.is_audit() {
                 chain.validate(&Request::replacing(made), context)?
             } else {
-                chain.admit(&Request::replacing(replacement(made, context)?.as_ref().unwrap_or(made)), context)?
+                admit_replacement(chain, made, context)?
             };
             admission.findings.retain(|finding| {
                 (made.kind == Kind::Pod || finding.rule.built_in().is_none())
@@ -218,7 +218,7 @@ impl<'c> Collector<'c> {
             }
         }
         let result = &self.report.results[index];
-        (self.visitor)(Visit { object: made, result, is_made_by_result: true, user, context });
+        (self.visitor)(Visit { object: made, result, is_child_of_result: true, user, context });
         Ok(())
     }
 
@@ -235,12 +235,13 @@ fn owning_workload<'o, 'a>(object: &'o Object<'a>, context: &Context) -> Option<
     (object.kind.is_derived() && owner_kind.makes_pods()).then_some(owner)
 }
 
-/// A Pod's replacement lacks the containers that `kubectl debug` has added. `None` where there are none.
-pub fn replacement<'a>(stored: &Object<'a>, context: &Context<'a>) -> ViewResult<Option<Object<'a>>> {
+/// Admits what a controller would make in place of a stored object. That lacks the containers of `kubectl debug`.
+pub fn admit_replacement<'a>(chain: Chain, stored: &Object<'a>, context: &Context<'a>) -> ViewResult<Admission<'a>> {
     if stored.pod().is_none_or(|pod| pod.spec.ephemeral_containers.is_empty()) {
-        return Ok(None);
+        return chain.admit(&Request::replacing(stored), context);
     }
     let removal = Edit::remove(FieldPath::of(&["spec", "ephemeralContainers"]));
     let (tree, _) = edit::apply(context.arena, stored.node, &[removal]);
-    Object::read_as(tree, stored.api_version, stored.kind_name, &[]).map(Some)
+    let replacement = Object::read_as(tree, stored.api_version, stored.kind_name, &[])?;
+    chain.admit(&Request::replacing(&replacement), context)
 }

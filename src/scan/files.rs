@@ -18,7 +18,7 @@ use source::fix::{self, Rewrite};
 use source::{Diagnostic, Document, Manifest, Parsed};
 
 use crate::applied::applied;
-use crate::groups::Groups;
+use crate::groups::PolicyGroups;
 use crate::{ResultOptions, StoredObjects, User, policies};
 
 pub struct FileScan<'c> {
@@ -27,7 +27,7 @@ pub struct FileScan<'c> {
     pub user: &'c User,
     /// Empty unless the files are judged against a cluster.
     pub stored: &'c StoredObjects,
-    pub groups: &'c Groups,
+    pub groups: &'c PolicyGroups,
     pub options: ResultOptions,
     pub wants_rewrites: bool,
 }
@@ -140,7 +140,7 @@ impl Checker<'_> {
         let FileScan { groups, options, wants_rewrites, .. } = *self.scan;
         let source = document.source;
         let may_be_quoted = document.may_be_quoted();
-        let mut changes: Vec<fix::Change> = Vec::new();
+        let mut changes: Vec<fix::ManifestEdits> = Vec::new();
         // For each change, the index of its object's result.
         let mut changed: Vec<usize> = Vec::new();
         for manifest in document.manifests.iter().filter(|it| !groups.is_invalid(source, it.node.offset)) {
@@ -201,7 +201,7 @@ impl Checker<'_> {
             }
         };
         groups.add_notes(std::mem::take(&mut admission.notes));
-        if admission.is_stored() && groups.may_read(&object) {
+        if admission.would_be_stored() && groups.may_read(&object) {
             let mutated = Object::read(admission.object, kinds)?;
             let as_stored = Object::read(admission::with_defaults(&mutated, context.arena), kinds)?;
             groups.store(&as_stored, namespace);
@@ -224,10 +224,14 @@ impl Checker<'_> {
     }
 
     /// A file gets only the safeguards' own mutations, and gets them as if a person sent its object for the first time.
-    fn fix_of<'m, 'a>(&'a self, manifest: &'m Manifest<'a>, context: &Context<'a>) -> Option<fix::Change<'m, 'a>> {
+    fn fix_of<'m, 'a>(
+        &'a self,
+        manifest: &'m Manifest<'a>,
+        context: &Context<'a>,
+    ) -> Option<fix::ManifestEdits<'m, 'a>> {
         let object = Object::read(manifest.node, &context.config.custom_kinds).ok()?;
         let request = Request::new(&object, None, self.namespace_of(&object), UserInfo::default(), Origin::Manifest);
-        fix::Change::new(manifest, Chain(&[&Safeguards]).mutate(&request, context).ok()?.edits)
+        fix::ManifestEdits::new(manifest, Chain(&[&Safeguards]).mutate(&request, context).ok()?.edits)
     }
 
     /// The scope of an unknown kind may be only a guess, so it is guessed only where a policy needs it.

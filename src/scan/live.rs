@@ -11,19 +11,19 @@ use serde_json::value::RawValue;
 use source::Diagnostic;
 
 use crate::collector::{Collector, IfOwnerMissing, Judge};
-use crate::groups::Groups;
+use crate::groups::PolicyGroups;
 use crate::selection::{Selector, judged_types};
 use crate::{Purpose, ResultOptions, ScanError, User, policies, read_cluster_state};
 
 pub struct LiveScan<'c> {
     pub cluster: &'c Cluster,
     pub config: &'c Configuration,
-    pub groups: &'c Groups,
+    pub groups: &'c PolicyGroups,
     pub selector: Selector<'c>,
     pub purpose: Purpose,
     pub options: ResultOptions,
     /// The webhook is about to be installed where the API server does not enforce Pod Security labels.
-    pub starts_standing_in: bool,
+    pub will_replace_psa_plugin: bool,
 }
 
 /// An object that has a result, or one that such an object has made and that is in use.
@@ -31,7 +31,8 @@ pub struct Visit<'v, 'a> {
     pub object: &'v Object<'a>,
     /// The result that it is reported under.
     pub result: &'v ObjectResult<'static>,
-    pub is_made_by_result: bool,
+    /// Whether the result is that of the workload which made the object, and not its own.
+    pub is_child_of_result: bool,
     pub user: UserInfo<'a>,
     pub context: &'v Context<'a>,
 }
@@ -47,7 +48,7 @@ impl LiveScan<'_> {
         let types = judged_types(self.cluster, self.config, groups_to_list, &mut errors).await?;
         let addresses = self.selector.addresses(&types)?;
         let mut state = read_cluster_state(self.cluster, [self.selector.namespace], &mut errors).await?;
-        state.is_built_in_admission_off |= self.starts_standing_in;
+        state.is_built_in_admission_off |= self.will_replace_psa_plugin;
         self.groups.add_api_types(&mut state);
         // Of all policies, only groups look at the user who asks about a stored object.
         let user = if self.groups.is_empty() { User::default() } else { User::of(self.cluster).await? };

@@ -7,22 +7,22 @@ use model::kind::Kind;
 use pod_security::plugin::{Enforcer, PodSecurityAdmission};
 use safeguards::Safeguards;
 
-use crate::groups::Groups;
+use crate::groups::PolicyGroups;
 
-// Each of these three looks up whether it is the one that runs in a cluster.
-static BUILT_IN: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforcer::BuiltIn, recorder: None };
+// All three are in the chain. Their `matches` turns on those that the cluster would run.
+static API_SERVER: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforcer::ApiServer, recorder: None };
 static STAND_IN: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforcer::StandIn, recorder: None };
 static DEFAULTS: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforcer::Defaults, recorder: None };
 
 /// Those of the API server itself, and those of the webhook. Mutations run in this order.
-pub fn of_cluster(groups: &Groups) -> Vec<&dyn Policy> {
-    let mut policies: Vec<&dyn Policy> = vec![&LimitRanger, &Safeguards, &BUILT_IN, &STAND_IN, &DEFAULTS];
+pub fn of_cluster(groups: &PolicyGroups) -> Vec<&dyn Policy> {
+    let mut policies: Vec<&dyn Policy> = vec![&LimitRanger, &Safeguards, &API_SERVER, &STAND_IN, &DEFAULTS];
     policies.extend(groups.policies());
     policies
 }
 
 /// Only those that come and go with an installation.
-pub fn of_webhook(groups: &Groups) -> Vec<&dyn Policy> {
+pub fn of_webhook(groups: &PolicyGroups) -> Vec<&dyn Policy> {
     let mut policies: Vec<&dyn Policy> = vec![&Safeguards, &STAND_IN, &DEFAULTS];
     policies.extend(groups.policies());
     policies
@@ -34,6 +34,6 @@ pub fn explained_rules() -> impl Iterator<Item = &'static Rule> {
 }
 
 /// Whether any policy could judge a kind that has no typed view.
-pub fn may_judge(api_version: &str, kind_name: &str, groups: &Groups) -> bool {
+pub fn may_judge(api_version: &str, kind_name: &str, groups: &PolicyGroups) -> bool {
     !groups.is_empty() || explained_rules().any(|rule| rule.judges(Kind::Other, api_version, kind_name))
 }

@@ -6,27 +6,27 @@ use std::sync::Arc;
 use admission::config::{Configuration, Spec};
 use admission::finding::Action;
 use admission::{Admission, Chain, Context, Origin, Request, Verdict};
-use cluster::{ApiError, Cluster, IgnoreStatus, ListOptions, text, types};
+use cluster::{ApiError, Cluster, ListOptions, text, types};
 use kubewarden_host::Modules;
 use model::kind::Kind;
 use model::view::ViewResult;
 use report::{ObjectResult, ReportedRule};
 use source::Diagnostic;
 
-use crate::collector::replacement;
-use crate::groups::{GroupOptions, Groups};
+use crate::collector::admit_replacement;
+use crate::groups::{GroupOptions, PolicyGroups};
 use crate::live::{LiveScan, OnPage, Visit};
 use crate::status::{is_finished, is_terminating};
 use crate::{Purpose, ResultOptions, ScanError, Selector, policies};
 
-pub struct Change<'c> {
+pub struct ConfigChange<'c> {
     pub cluster: &'c Cluster,
     pub modules: &'c Arc<Modules>,
     /// `None` before the safeguards are installed.
     pub old: Option<&'c Configuration>,
     pub new: &'c Configuration,
     /// The webhook is about to be installed where the API server does not enforce Pod Security labels.
-    pub starts_standing_in: bool,
+    pub will_replace_psa_plugin: bool,
 }
 
 #[derive(Default)]
@@ -83,7 +83,7 @@ impl Preview {
     }
 }
 
-impl Change<'_> {
+impl ConfigChange<'_> {
     pub async fn preview(&self, on_page: OnPage<'_>) -> Result<Preview, ScanError> {
         let uninstalled = Configuration::new(Spec { suspended: true, ..Spec::default() }, &[]);
         let uninstalled = uninstalled.expect("the default configuration is valid");
@@ -103,7 +103,7 @@ impl Change<'_> {
             selector: Selector::default(),
             purpose: Purpose::Preview,
             options: ResultOptions::default(),
-            starts_standing_in: self.starts_standing_in,
+            will_replace_psa_plugin: self.will_replace_psa_plugin,
         };
 
         let mut preview = Preview::default();
@@ -122,7 +122,7 @@ impl Change<'_> {
         preview.may_miss_stranded = has_unchecked && self.can_deny(&new_groups);
         preview.errors.extend(new_errors);
 
-        let autoscaled = autoscaled_workloads(self.cluster).await?;
+        let autoscaled = autoscaled_workloads(self.cluster).await;
         for result in report.results.into_iter().filter(|it| it.verdict < Verdict::Allowed || it.is_mutated()) {
             let is_resized = result.notices.iter().any(|notice| notice.rule == &safeguards::RESOURCE_REQUESTS);
             let is_autoscaled = is_resized && autoscaled.contains(&result.name_in_full());
@@ -133,15 +133,15 @@ impl Change<'_> {
     }
 
     /// The configuration decides which groups are valid, and how they reach registries.
-    async fn groups(&self, config: &Configuration) -> Result<Groups, ApiError> {
+    async fn groups(&self, config: &Configuration) -> Result<PolicyGroups, ApiError> {
         let cluster = Some(self.cluster);
         let options = GroupOptions { config, cluster, modules: self.modules, purpose: Purpose::Preview, only: &[] };
-        if config.spec.suspended { Ok(Groups::none(options)) } else { Groups::stored(options).await }
+        if config.spec.suspended { Ok(PolicyGroups::none(options)) } else { PolicyGroups::stored(options).await }
     }
 
-    fn can_deny(&self, groups: &Groups) -> bool {
+    fn can_deny(&self, groups: &PolicyGroups) -> bool {
         self.new.enforces_any_rule()
-            || self.starts_standing_in
+            || self.will_replace_psa_plugin
             || self.new.spec.pod_security_admission != self.old.and_then(|old| old.spec.pod_security_admission.clone())
             || !groups.is_empty()
             || self.old.is_some_and(|old| old.spec.suspended)
@@ -157,7 +157,7 @@ struct Comparison<'c> {
 
 impl Comparison<'_> {
     fn add(&self, visit: &Visit, preview: &mut Preview) -> ViewResult<()> {
-        if !preview.has_new_impact && !visit.is_made_by_result {
+        if !preview.has_new_impact && !visit.is_child_of_result {
             preview.has_new_impact = self.is_newly_denied_or_mutated(visit)?;
         }
         let object = visit.object;
@@ -200,7 +200,7 @@ impl Comparison<'_> {
 fn next_pods<'a>(chain: Chain, visit: &Visit<'_, 'a>, context: &Context<'a>) -> ViewResult<Admission<'a>> {
     let stored = visit.object;
     if stored.kind == Kind::Pod {
-        chain.admit(&Request::replacing(replacement(stored, context)?.as_ref().unwrap_or(stored)), context)
+        admit_replacement(chain, stored, context)
     } else {
         let workload = Request::new(stored, None, stored.metadata.namespace, visit.user, Origin::Stored);
         chain.predict_creations(&workload, context)
@@ -213,14 +213,14 @@ fn refusing_rules(admission: Admission) -> BTreeSet<ReportedRule> {
     refusals.map(|finding| finding.rule.clone().into()).collect()
 }
 
-/// Each as `Deployment shop/web`.
-async fn autoscaled_workloads(cluster: &Cluster) -> Result<HashSet<String>, ApiError> {
+/// Each as `Deployment shop/web`. They only add a hint, so the preview goes on where they cannot be listed.
+async fn autoscaled_workloads(cluster: &Cluster) -> HashSet<String> {
     let autoscalers = cluster.list(&types::AUTOSCALER.at("", ""), ListOptions::default()).await;
     let mut workloads = HashSet::new();
-    for autoscaler in autoscalers.ignore_status(&[ApiError::FORBIDDEN])?.unwrap_or_default() {
+    for autoscaler in autoscalers.unwrap_or_default() {
         let target = &autoscaler["spec"]["scaleTargetRef"];
         let namespace = text(&autoscaler["metadata"]["namespace"]);
         workloads.insert(format!("{} {namespace}/{}", text(&target["kind"]), text(&target["name"])));
     }
-    Ok(workloads)
+    workloads
 }

@@ -6,7 +6,7 @@ use cluster::{Address, ApiError, Cluster, DiscoveredType, ResourceType};
 use model::kind::{BUILT_IN, BuiltIn};
 use source::Diagnostic;
 
-use super::groups::Groups;
+use super::groups::PolicyGroups;
 use crate::ScanError;
 
 #[derive(Clone, Copy, Default)]
@@ -22,7 +22,7 @@ pub struct Selector<'s> {
 pub async fn judged_types(
     cluster: &Cluster,
     config: &Configuration,
-    groups: Option<&Groups>,
+    groups: Option<&PolicyGroups>,
     errors: &mut Vec<Diagnostic>,
 ) -> Result<Vec<DiscoveredType>, ApiError> {
     let mut types = Vec::new();
@@ -48,7 +48,7 @@ pub async fn judged_types(
         can_be_listed: true,
     };
     types.extend(kinds_judged_by(safeguards::all_rules().iter().copied()).into_iter().map(built_in));
-    for served in groups.into_iter().flat_map(Groups::types).filter(|served| served.can_be_listed) {
+    for served in groups.into_iter().flat_map(PolicyGroups::types).filter(|served| served.can_be_listed) {
         if !types.iter().any(|known| known.resource.is(&served.resource.api_version, &served.resource.kind)) {
             types.push(served.clone());
         }

@@ -13,27 +13,35 @@ use model::object::Object;
 use serde_json::Value;
 use source::Diagnostic;
 
-use super::groups::Groups;
+use super::groups::PolicyGroups;
 use super::read_cluster_state;
 use super::selection::judged_types;
 use crate::policies::may_judge;
 
 const CONCURRENT_READS: usize = 16;
 
+#[derive(PartialEq, Eq, Hash)]
+struct ObjectKey {
+    api_group: String,
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
 #[derive(Default)]
-pub struct StoredObjects(HashMap<[String; 4], Value>);
+pub struct StoredObjects(HashMap<ObjectKey, Value>);
 
 impl StoredObjects {
     /// Also returns the state of the objects' namespaces.
     pub async fn fetch<'a>(
         cluster: &Cluster,
         config: &Configuration,
-        groups: &Groups,
+        groups: &PolicyGroups,
         manifests: impl Iterator<Item = Node<'a>>,
         default_namespace: &str,
-        gaps: &mut Vec<Diagnostic>,
+        errors: &mut Vec<Diagnostic>,
     ) -> Result<(Self, ClusterState), ApiError> {
-        let types = judged_types(cluster, config, Some(groups), gaps).await?;
+        let types = judged_types(cluster, config, Some(groups), errors).await?;
         let mut addresses: Vec<Address> = Vec::new();
         let mut namespaces: BTreeSet<&str> = BTreeSet::new();
         for node in manifests {
@@ -54,19 +62,29 @@ impl StoredObjects {
             }
         }
         let read = async |address: &Address| {
-            let key =
-                [address.resource.group(), &address.resource.kind, &address.namespace, &address.name].map(String::from);
+            let key = ObjectKey {
+                api_group: address.resource.group().into(),
+                kind: address.resource.kind.to_string(),
+                namespace: address.namespace.clone(),
+                name: address.name.clone(),
+            };
             Ok(cluster.get(address).await?.map(|object| (key, object)))
         };
         let reads = futures::stream::iter(addresses.iter().filter(|address| !address.name.is_empty())).map(read);
-        let found: Vec<Option<([String; 4], Value)>> =
+        let found: Vec<Option<(ObjectKey, Value)>> =
             reads.buffer_unordered(CONCURRENT_READS).try_collect::<_>().await?;
-        Ok((Self(found.into_iter().flatten().collect()), read_cluster_state(cluster, namespaces, gaps).await?))
+        Ok((Self(found.into_iter().flatten().collect()), read_cluster_state(cluster, namespaces, errors).await?))
     }
 
     pub fn get(&self, object: &Object, namespace: &str) -> Option<&Value> {
-        let key =
-            || [group_of(object.api_version), object.kind_name, namespace, object.metadata.name].map(String::from);
-        if self.0.is_empty() { None } else { self.0.get(&key()) }
+        if self.0.is_empty() {
+            return None;
+        }
+        self.0.get(&ObjectKey {
+            api_group: group_of(object.api_version).into(),
+            kind: object.kind_name.into(),
+            namespace: namespace.into(),
+            name: object.metadata.name.into(),
+        })
     }
 }

@@ -97,7 +97,8 @@ impl ImageFilter {
 
     fn add_glob(&mut self, glob: &str) {
         self.globs.push(WildMatch::new(glob));
-        // The real module leaves out every glob with a `:`, so that a registry's port makes it reject nothing.
+        // The real module never matches a glob that has a `:` against an image's name alone, so `reg:5000/*/app` rejects
+        // no tagged image. For a reject list, only the last segment counts here.
         let path = if self.is_allow_list { glob } else { glob.rsplit('/').next().unwrap_or(glob) };
         if !path.contains([':', '@']) {
             self.name_globs.push(WildMatch::new(glob));

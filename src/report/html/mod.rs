@@ -42,7 +42,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
         expiring: report.audit.as_ref().map_or(&[], |audit| &audit.expiring),
         data: data::embedded(report)?,
     };
-    Ok(page.write_into(out)?)
+    page.write_into(out)
 }
 
 impl Page<'_> {

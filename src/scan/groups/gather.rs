@@ -16,7 +16,7 @@ use source::{Document, Source, group_error, read_group};
 
 use super::policy::LazyGroup;
 use super::time_budget::{TENANT_TIME, TimeBudget};
-use super::{Groups, Precedence, Shared};
+use super::{PolicyGroups, Precedence, Shared};
 use crate::Purpose;
 use crate::selection::served_in;
 
@@ -40,7 +40,7 @@ pub struct GroupFiles<'f, 's, 'a> {
     pub default_namespace: &'f str,
 }
 
-impl Groups {
+impl PolicyGroups {
     pub fn none(options: GroupOptions) -> Self {
         Self::with_host(options, None)
     }

@@ -21,7 +21,7 @@ use source::{Diagnostic, Source};
 pub use self::gather::{GroupFiles, GroupOptions};
 use self::policy::LazyGroup;
 
-pub struct Groups {
+pub struct PolicyGroups {
     /// By key and then by source, so that a group in a file takes the place of the stored one.
     groups: BTreeMap<(String, Precedence), LazyGroup>,
     shared: Arc<Shared>,
@@ -59,7 +59,7 @@ impl Shared {
     }
 }
 
-impl Groups {
+impl PolicyGroups {
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty()
     }

@@ -34,7 +34,7 @@ use wasm::MemoryLimits;
 
 use self::audit::Auditor;
 use self::caches::Caches;
-use self::groups::Groups;
+use self::groups::GroupController;
 use self::rotation::Rotation;
 pub use self::standalone::{StandaloneError, load_once};
 use crate::webhook::State;
@@ -52,7 +52,7 @@ pub async fn run(
 ) {
     _ = state.cluster.set(cluster.clone());
     let modules = Arc::new(Modules::new(limits, None));
-    let groups = Arc::new(Groups::default());
+    let groups = Arc::new(GroupController::default());
     let caches = Caches::default();
     let configuration_loaded = Notify::new();
     let needs_reconciling = Notify::new();

@@ -11,11 +11,11 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const MAX_BODY: usize = 32 << 20;
 /// A body up to this size needs no share of the memory below. It is also what is kept of one that is refused.
 const SMALL_BODY: usize = 64 << 10;
-/// Inside the API server's own 3 s, after which it would fail open.
+/// Inside our registration's `timeoutSeconds` of 3, after which the API server would fail open.
 const MAX_TIME: Duration = Duration::from_millis(2500);
 
 static MEMORY_FOR_LARGE_BODIES: Semaphore = Semaphore::const_new(4 * MAX_BODY);
-/// Apart, because a tenant's group can keep its requests waiting.
+/// A separate budget, so that namespaced groups cannot starve other reviews by keeping their requests waiting.
 static MEMORY_FOR_TENANTS: Semaphore = Semaphore::const_new(2 * MAX_BODY);
 
 /// Left of the API server's timeout, so that it gets a reason and not silence.

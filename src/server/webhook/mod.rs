@@ -1,10 +1,10 @@
 //! The admission webhook: HTTPS in, verdicts out.
 
-mod admit;
 mod arena;
 mod audit_metrics;
 mod body;
 mod connections;
+mod endpoint;
 pub mod groups;
 pub mod log;
 mod lookup;

@@ -51,6 +51,13 @@ pub struct Details {
     pub causes: Vec<Cause>,
 }
 
+struct Line<'l> {
+    rule: &'l str,
+    message: &'l str,
+    /// Whether an earlier line is of the same rule.
+    repeats_rule: bool,
+}
+
 impl<'r> Response<'r> {
     pub fn allow(uid: &'r str) -> Self {
         Self { uid, allowed: true, ..Self::default() }
@@ -87,19 +94,19 @@ impl<'r> Response<'r> {
     pub fn warn<'w>(&mut self, lines: impl Iterator<Item = (&'w str, &'w str)>, budget: usize) {
         let mut seen: HashSet<(&str, &str)> = HashSet::new();
         let mut rules: Vec<&str> = Vec::new();
-        let mut distinct: Vec<(bool, &str, &str)> = Vec::new();
+        let mut distinct: Vec<Line> = Vec::new();
         for (rule, message) in lines.filter(|line| seen.insert(*line)) {
-            let is_repeat = rules.contains(&rule);
-            if !is_repeat {
+            let repeats_rule = rules.contains(&rule);
+            if !repeats_rule {
                 rules.push(rule);
             }
-            distinct.push((is_repeat, rule, message));
+            distinct.push(Line { rule, message, repeats_rule });
         }
-        if distinct.iter().map(|(_, rule, message)| rule.len() + message.len() + 3).sum::<usize>() > budget {
-            distinct.sort_by_key(|(is_repeat, ..)| *is_repeat);
+        if distinct.iter().map(|line| line.rule.len() + line.message.len() + 3).sum::<usize>() > budget {
+            distinct.sort_by_key(|line| line.repeats_rule);
         }
         let mut used = 0;
-        for (index, (_, rule, message)) in distinct.iter().enumerate() {
+        for (index, Line { rule, message, .. }) in distinct.iter().enumerate() {
             let warning = line(rule, &message[..message.floor_char_boundary(MAX_WARNING)]);
             used += warning.len();
             if used > budget {

@@ -51,7 +51,7 @@ impl<'a> Review<'a> {
         let mut review = Self { body, ..Self::default() };
         let mut reader = JsonReader::for_api(arena, MAX_REVIEW_VALUES);
         let mut json = serde_json::Deserializer::from_str(text);
-        let fields = Fields { review: &mut review, reader: &mut reader, arena, is_request: false };
+        let fields = ReviewVisitor { review: &mut review, reader: &mut reader, arena, is_request: false };
         if let Err(error) = fields.deserialize(&mut json).and_then(|()| json.end()) {
             review.error = Some(error.to_string());
         }
@@ -115,14 +115,14 @@ impl<'a> Review<'a> {
 }
 
 /// The fields of the review, or of the request in it.
-struct Fields<'f, 'a> {
+struct ReviewVisitor<'f, 'a> {
     review: &'f mut Review<'a>,
     reader: &'f mut JsonReader<'a>,
     arena: &'a Bump,
     is_request: bool,
 }
 
-impl<'a> DeserializeSeed<'a> for Fields<'_, 'a> {
+impl<'a> DeserializeSeed<'a> for ReviewVisitor<'_, 'a> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -130,7 +130,7 @@ impl<'a> DeserializeSeed<'a> for Fields<'_, 'a> {
     }
 }
 
-impl<'a> Visitor<'a> for Fields<'_, 'a> {
+impl<'a> Visitor<'a> for ReviewVisitor<'_, 'a> {
     type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -142,7 +142,7 @@ impl<'a> Visitor<'a> for Fields<'_, 'a> {
         while let Some(key) = map.next_key_seed(KeySeed(arena))? {
             let mut node = || map.next_value_seed(reader.seed(key));
             match (is_request, key) {
-                (false, "request") => map.next_value_seed(Fields { review, reader, arena, is_request: true })?,
+                (false, "request") => map.next_value_seed(ReviewVisitor { review, reader, arena, is_request: true })?,
                 (true, "uid") => review.uid = node()?.as_str().unwrap_or_default(),
                 (true, "namespace") => review.namespace = node()?.as_str().unwrap_or_default(),
                 (true, "name") => review.name = node()?.as_str().unwrap_or_default(),

@@ -13,9 +13,9 @@ use hyper::{Method, Request, StatusCode};
 use model::text::parse_duration;
 use pod_security::plugin::Enforcer;
 
-use super::admit::{Call, Endpoint, Step, admit};
 use super::arena::with_arena;
 use super::body::Body;
+use super::endpoint::{Call, Endpoint, Step, answer_review};
 use super::response::Response;
 use super::review::{NotAReview, Review};
 use super::{State, groups};
@@ -40,10 +40,11 @@ pub enum Unanswered {
 }
 
 enum Route<'p> {
-    Rules(Call),
+    /// `/mutate`, `/validate`, `/pod-security` and `/pod-security-defaults`.
+    Endpoint(Call),
     CheckGroup,
     /// `/validate/NAME`, from `--policies`.
-    Policy(&'p str),
+    StandaloneGroup(&'p str),
     /// `/groups/[NAMESPACE/]NAME/UID/GENERATION`, from the cluster.
     Group {
         key: &'p str,
@@ -58,7 +59,7 @@ pub async fn handle(state: &Arc<State>, request: Request<Incoming>, serves_revie
     let path = head.uri.path();
     let route = if serves_reviews { route(path) } else { None };
     match (route, path) {
-        (Some(route), _) if head.method == Method::POST => review(state, route, &head, incoming).await,
+        (Some(route), _) if head.method == Method::POST => handle_review(state, route, &head, incoming).await,
         (Some(_), _) => reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "POST an AdmissionReview\n"),
         (None, "/healthz") => reply(StatusCode::OK, TEXT, "ok\n"),
         (None, "/readyz") if state.ready.get().is_none() => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "loading\n"),
@@ -81,23 +82,26 @@ fn route(path: &str) -> Option<Route<'_>> {
         return Some(Route::Group { key, uid, generation: name.parse().ok()? });
     }
     let endpoint = match name {
-        _ if prefix == "/validate" => return Some(Route::Policy(name)),
+        _ if prefix == "/validate" => return Some(Route::StandaloneGroup(name)),
         "check-group" => return Some(Route::CheckGroup),
         "pod-security" => Endpoint::PodSecurity(Enforcer::StandIn),
         "pod-security-defaults" => Endpoint::PodSecurity(Enforcer::Defaults),
-        _ => Endpoint::Safeguards(Phase::BOTH.into_iter().find(|phase| phase.name() == name)?),
+        "mutate" => Endpoint::Safeguards(Phase::Mutate),
+        "validate" => Endpoint::Safeguards(Phase::Validate),
+        _ => return None,
     };
     let generation = if prefix.is_empty() { None } else { Some(prefix.strip_prefix("/generation/")?.parse().ok()?) };
-    Some(Route::Rules(Call { endpoint, generation }))
+    Some(Route::Endpoint(Call { endpoint, generation }))
 }
 
-async fn review(state: &Arc<State>, route: Route<'_>, head: &Parts, incoming: Incoming) -> Reply {
+async fn handle_review(state: &Arc<State>, route: Route<'_>, head: &Parts, incoming: Incoming) -> Reply {
     let trace = || Some(head.headers.get("traceparent")?.to_str().ok()?.to_owned());
-    let body = Body::read(incoming, matches!(route, Route::Group { key, .. } if key.contains('/'))).await;
+    let is_for_namespaced_group = matches!(route, Route::Group { key, .. } if key.contains('/'));
+    let body = Body::read(incoming, is_for_namespaced_group).await;
     let answer = match route {
-        Route::Rules(call) => apply_rules(state, &call, &body, timeout_of(head)).await.map_err(Unanswered::from),
+        Route::Endpoint(call) => call_endpoint(state, &call, &body, timeout_of(head)).await.map_err(Unanswered::from),
         Route::CheckGroup => Box::pin(groups::check::review(state.clone(), body)).await,
-        Route::Policy(name) => match state.groups.latest(name) {
+        Route::StandaloneGroup(name) => match state.groups.latest(name) {
             Some(served) if state.cluster.get().is_none() => groups::review(state, served, body, trace()).await,
             _ => return reply(StatusCode::NOT_FOUND, TEXT, "there is no such policy\n"),
         },
@@ -111,20 +115,31 @@ async fn review(state: &Arc<State>, route: Route<'_>, head: &Parts, incoming: In
     match answer {
         Ok(answer) => reply(StatusCode::OK, "application/json", answer),
         Err(reason) => {
-            state.metrics.bad_requests.inc();
-            reply(StatusCode::BAD_REQUEST, TEXT, format!("{reason}\n"))
+            let status = match reason {
+                Unanswered::NotAReview(_) => {
+                    state.metrics.bad_requests.inc();
+                    StatusCode::BAD_REQUEST
+                }
+                Unanswered::Busy => StatusCode::SERVICE_UNAVAILABLE,
+                Unanswered::Panic(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            };
+            reply(status, TEXT, format!("{reason}\n"))
         }
     }
 }
 
-async fn apply_rules(state: &State, call: &Call, body: &Body, timeout: Duration) -> Result<Vec<u8>, NotAReview> {
+async fn call_endpoint(state: &State, call: &Call, body: &Body, timeout: Duration) -> Result<Vec<u8>, NotAReview> {
+    let started = Instant::now();
     if let Some(generation) = call.generation.filter(|generation| *generation > state.generation()) {
         state.catch_up(generation).await;
     }
     let mut fetched = None;
     loop {
-        match admit(state, call, body, timeout, fetched.as_ref())? {
-            Step::Answer(answer) => return Ok(answer),
+        match answer_review(state, call, body, timeout, fetched.as_ref())? {
+            Step::Answer(answer) => {
+                state.metrics.duration.observe(started.elapsed().as_secs_f64());
+                return Ok(answer);
+            }
             Step::Fetch(lookup) => fetched = Some(Box::pin(lookup.fetch(state)).await),
         }
     }

@@ -16,7 +16,7 @@ use tokio::sync::{Notify, watch};
 use super::groups::ServedGroups;
 use super::metrics::Metrics;
 
-/// A third of the API server's timeout.
+/// A third of the `timeoutSeconds` in our registration.
 const CATCH_UP: Duration = Duration::from_secs(1);
 
 #[derive(Default)]

@@ -22,12 +22,12 @@ pub use save::save;
 use crate::{Document, Manifest, Source};
 
 /// The mutations of one object.
-pub struct Change<'m, 'a> {
+pub struct ManifestEdits<'m, 'a> {
     manifest: &'m Manifest<'a>,
     edits: Vec<Edit<'a>>,
 }
 
-impl<'m, 'a> Change<'m, 'a> {
+impl<'m, 'a> ManifestEdits<'m, 'a> {
     pub fn new(manifest: &'m Manifest<'a>, mut edits: Vec<Edit<'a>>) -> Option<Self> {
         // Once a limit is in the file it is the author's, and needs no record.
         edits.retain(|edit| edit.path.last_key() != INJECTED_LIMITS);
@@ -42,8 +42,8 @@ pub struct Rewrite<'s> {
     pub text: Result<String, text::Uneditable>,
 }
 
-pub fn rewrite<'s, 'a>(document: &Document<'s, 'a>, changes: &[Change<'_, 'a>], arena: &'a Bump) -> Rewrite<'s> {
-    let from_root = |change: &Change<'_, 'a>, edit: &Edit<'a>| Edit {
+pub fn rewrite<'s, 'a>(document: &Document<'s, 'a>, changes: &[ManifestEdits<'_, 'a>], arena: &'a Bump) -> Rewrite<'s> {
+    let from_root = |change: &ManifestEdits<'_, 'a>, edit: &Edit<'a>| Edit {
         path: FieldPath::from_segments(&[change.manifest.path.segments(), edit.path.segments()].concat()),
         value: edit.value,
     };
@@ -56,7 +56,7 @@ pub fn rewrite<'s, 'a>(document: &Document<'s, 'a>, changes: &[Change<'_, 'a>], 
 /// For each change in turn, its diff. That of the document's own text stands for all of them, where it is safe to show.
 pub fn diffs<'a>(
     document: &Document,
-    changes: &[Change<'_, 'a>],
+    changes: &[ManifestEdits<'_, 'a>],
     rewrite: &Rewrite,
     titles: &[String],
     arena: &'a Bump,
@@ -66,7 +66,7 @@ pub fn diffs<'a>(
     {
         return vec![diff::diff_document(document, text)];
     }
-    let of_object = |(Change { manifest, edits }, title): (&Change<'_, 'a>, &String)| {
+    let of_object = |(ManifestEdits { manifest, edits }, title): (&ManifestEdits<'_, 'a>, &String)| {
         diff_objects(title, manifest.node, edit::apply(arena, manifest.node, edits).0)
     };
     changes.iter().zip(titles).map(of_object).collect()

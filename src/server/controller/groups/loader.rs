@@ -11,7 +11,7 @@ use kubewarden_host::{BACKGROUND, HostMode, Modules, NetworkHost, spawn_low_prio
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError};
 
-use super::Groups;
+use super::GroupController;
 use super::grants::missing_grant;
 use crate::webhook::State;
 use crate::webhook::groups::Served;
@@ -87,7 +87,7 @@ enum Attempt {
 
 #[derive(Clone)]
 pub struct Loader {
-    groups: Arc<Groups>,
+    groups: Arc<GroupController>,
     cluster: Cluster,
     state: Arc<State>,
     modules: Arc<Modules>,
@@ -96,7 +96,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(groups: Arc<Groups>, cluster: Cluster, state: Arc<State>, modules: Arc<Modules>) -> Self {
+    pub fn new(groups: Arc<GroupController>, cluster: Cluster, state: Arc<State>, modules: Arc<Modules>) -> Self {
         Self { groups, cluster, state, modules, host: None }
     }
 

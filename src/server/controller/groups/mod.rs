@@ -33,7 +33,7 @@ const MAX_FIRST_LOAD: Duration = Duration::from_secs(15);
 
 /// What the loader and the registrar share.
 #[derive(Default)]
-pub struct Groups {
+pub struct GroupController {
     /// The keys are those of `StoredGroup::key`.
     tracked: Mutex<HashMap<String, TrackedGroup>>,
     /// Whether the loader has tried every group of its latest list.
@@ -41,7 +41,7 @@ pub struct Groups {
     pub needs_registering: Notify,
 }
 
-impl Groups {
+impl GroupController {
     pub async fn loaded(&self) {
         let mut has_tried_all = self.has_tried_all.subscribe();
         _ = tokio::time::timeout(MAX_FIRST_LOAD, has_tried_all.wait_for(|has_tried| *has_tried)).await;

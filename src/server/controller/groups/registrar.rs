@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::ByteString;
 use kubewarden::Group;
 
-use super::Groups;
+use super::GroupController;
 use super::loader::LoadState;
 use crate::webhook::State;
 
@@ -24,7 +24,7 @@ const CONCURRENT_STATUS_WRITES: usize = 8;
 const WEBHOOKS_PER_DRY_RUN: usize = 64;
 
 pub struct Registrar<'r> {
-    groups: &'r Groups,
+    groups: &'r GroupController,
     cluster: &'r Cluster,
     state: &'r State,
     /// By the group's key. The API server is not asked again until the webhook changes.
@@ -48,7 +48,7 @@ struct Plan<'p> {
 }
 
 impl<'r> Registrar<'r> {
-    pub fn new(groups: &'r Groups, cluster: &'r Cluster, state: &'r State) -> Self {
+    pub fn new(groups: &'r GroupController, cluster: &'r Cluster, state: &'r State) -> Self {
         Self { groups, cluster, state, refusals: HashMap::new() }
     }
 

@@ -3,7 +3,7 @@ use cluster::{ApiError, Cluster, DeploymentSafeguards, IgnoreStatus, items, text
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use crate::controller::groups::{Groups, Registrar};
+use crate::controller::groups::{GroupController, Registrar};
 use crate::webhook::State;
 
 async fn replica(cluster: &Cluster) -> bool {
@@ -74,7 +74,7 @@ async fn a_slow_replica_does_not_delete_a_newer_registration_of_groups() {
             register_group(&server.client(), "old").await;
             let slow_replica = async |cluster: &Cluster| {
                 if is_registrar {
-                    let passed = Registrar::new(&Groups::default(), cluster, &State::default()).pass().await;
+                    let passed = Registrar::new(&GroupController::default(), cluster, &State::default()).pass().await;
                     passed.ignore_status(&[ApiError::CONFLICT]).unwrap();
                 } else {
                     replica(cluster).await;

@@ -1,28 +1,24 @@
-//! `dry-run`
+//! `dry-run`: its flags, and what its checks of files and of live objects share.
+
+mod files;
+mod live;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use admission::cluster_state::ClusterState;
 use admission::config::{Configuration, Fields};
-use admission::{Context, Snapshot};
 use anyhow::{bail, ensure};
 use cluster::{Cluster, ConnectionOptions};
 use kubewarden::is_group;
 use kubewarden_host::Modules;
-use model::text::printable;
 use report::{Format, Report};
-use scan::files::FileScan;
-use scan::groups::{GroupFiles, GroupOptions, Groups};
-use scan::live::{LiveScan, Visit};
-use scan::suggestion::Suggestions;
-use scan::{Purpose, ResultOptions, Selector, StoredObjects, User, installed_fields};
-use source::fix::{self, Rewrite};
-use source::{Diagnostic, Document, HelmChart, Inputs, parse_all};
+use scan::groups::{GroupFiles, GroupOptions, PolicyGroups};
+use scan::{Purpose, ResultOptions, installed_fields};
+use source::{Diagnostic, Document, Inputs, parse_all};
 
 use super::config_flags::ConfigFlags;
 use super::present::Presentation;
-use super::{Exit, block_on, modules, suggest, terminal};
+use super::{Exit, block_on, modules, terminal};
 
 /// Check files or live objects, and show what the cluster would do with them
 ///
@@ -96,13 +92,6 @@ pub struct DryRun {
     policy_files: OnceLock<Inputs>,
 }
 
-/// `--fix` judges the files again once it has changed them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pass {
-    First,
-    AfterFix,
-}
-
 impl DryRun {
     pub(super) fn run(mut self) -> anyhow::Result<Exit> {
         self.paths.append(&mut self.filename);
@@ -147,97 +136,6 @@ impl DryRun {
         Ok(safeguards::configuration(&self.config.apply(&base)?)?)
     }
 
-    async fn check_live(&self, objects: &str) -> anyhow::Result<Exit> {
-        let cluster = self.connection.connect().await?;
-        let config = self.installed_configuration(&cluster).await?;
-        let namespace =
-            if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(cluster.default_namespace()) };
-        let selector = Selector { namespace, labels: self.selector.as_deref().unwrap_or_default(), objects };
-        let groups = if self.suggest_pss {
-            Groups::none(group_options(&config, None, &modules::for_command()?))
-        } else {
-            self.groups(&config, Some(&cluster), None, cluster.default_namespace()).await?
-        };
-        let scan = LiveScan {
-            cluster: &cluster,
-            config: &config,
-            groups: &groups,
-            selector,
-            purpose: Purpose::DryRun,
-            options: self.result_options(),
-            starts_standing_in: false,
-        };
-        let counter = terminal::object_bar("Reading the cluster");
-        let mut suggestions = Suggestions::default();
-        let mut suggest = |Visit { object, result, context, .. }: Visit| {
-            if self.suggest_pss {
-                suggestions.add(object, &result.namespace, format!("{} {}", result.kind, result.name), context);
-            }
-        };
-        let report = scan.run(&|read, found| terminal::advance(&counter, read, found), &mut suggest).await?;
-        drop(counter);
-        if self.suggest_pss {
-            suggest::print(
-                &suggestions,
-                &report.errors,
-                config.spec.pod_security_standards_version,
-                self.presentation.output,
-            )
-        } else {
-            self.present(report)
-        }
-    }
-
-    async fn check_files(&self, config: &Configuration, cluster: Option<&Cluster>) -> anyhow::Result<Exit> {
-        let namespace = self.namespace.as_deref().or(cluster.map(Cluster::default_namespace)).unwrap_or("default");
-        let mut inputs = Inputs::read(&self.paths);
-        for folder in &self.kustomize {
-            inputs.render_kustomization(folder);
-        }
-        if let Some(chart) = &self.helm {
-            inputs.render_chart(&HelmChart { chart, values: &self.values, settings: &self.set, namespace });
-        }
-        if self.suggest_pss {
-            let mut cluster_state = ClusterState::default();
-            if let Some(cluster) = cluster {
-                cluster_state.server_minor = cluster.server_minor().await?;
-            }
-            let (suggestions, errors) = Suggestions::for_files(
-                &inputs,
-                namespace,
-                &Context::new(config, &Snapshot::new(cluster_state), &bumpalo::Bump::new()),
-            );
-            return suggest::print(
-                &suggestions,
-                &errors,
-                config.spec.pod_security_standards_version,
-                self.presentation.output,
-            );
-        }
-        let (mut report, rewrites) = self.judge(&inputs, config, namespace, cluster, Pass::First).await?;
-        if !self.fix {
-            return self.present(report);
-        }
-        let saved = fix::save(&rewrites, &inputs.kustomizations);
-        for diagnostic in &saved.left_alone {
-            terminal::warning(&printable(&diagnostic.to_string()));
-        }
-        if !self.presentation.quiet {
-            for file in &saved.files {
-                terminal::say(&format!("Fixed {}", printable(file)));
-            }
-        }
-        let diffs: Vec<Option<String>> = report.results.iter_mut().map(|result| result.diff.take()).collect();
-        // What is left is reported on the lines that it is on now.
-        inputs.reread(&saved.files);
-        inputs.errors.extend(saved.errors);
-        let (mut report, _) = self.judge(&inputs, config, namespace, cluster, Pass::AfterFix).await?;
-        for (result, diff) in report.results.iter_mut().zip(diffs) {
-            result.diff = diff;
-        }
-        self.present(report)
-    }
-
     /// The cluster's, those of --policies, and those among the files.
     async fn groups(
         &self,
@@ -245,7 +143,7 @@ impl DryRun {
         cluster: Option<&Cluster>,
         files: Option<&[Document<'_, '_>]>,
         namespace: &str,
-    ) -> anyhow::Result<Groups> {
+    ) -> anyhow::Result<PolicyGroups> {
         let named = self.policy_files.get_or_init(|| Inputs::read(&self.policies));
         let mut arenas = Vec::new();
         let parsed = parse_all(&named.sources, &mut arenas, &|_| {});
@@ -257,42 +155,7 @@ impl DryRun {
         }
         ensure!(has_group, "no policy group was found: {advice}");
         let files = GroupFiles { policies: &parsed.documents, checked: files, default_namespace: namespace };
-        Ok(Groups::gather(group_options(config, cluster, &modules::for_command()?), files).await?)
-    }
-
-    async fn judge<'s>(
-        &self,
-        inputs: &'s Inputs,
-        config: &Configuration,
-        namespace: &str,
-        cluster: Option<&Cluster>,
-        pass: Pass,
-    ) -> anyhow::Result<(Report<'s>, Vec<Rewrite<'s>>)> {
-        let bar = terminal::byte_bar(inputs.sources.iter().map(|source| source.text.len()).sum());
-        let mut arenas = Vec::new();
-        let mut parsed = parse_all(&inputs.sources, &mut arenas, &|bytes| bar.inc(bytes as u64));
-        parsed.errors.extend_from_slice(&inputs.errors);
-        parsed.notes.extend_from_slice(&inputs.notes);
-        parsed.skipped += inputs.skipped;
-        let groups = &self.groups(config, cluster, Some(&parsed.documents), namespace).await?;
-        let mut gaps: Vec<Diagnostic> = Vec::new();
-        let (stored, cluster_state) = match cluster {
-            Some(cluster) => {
-                StoredObjects::fetch(cluster, config, groups, parsed.nodes(), namespace, &mut gaps).await?
-            }
-            None => (StoredObjects::default(), ClusterState::default()),
-        };
-        parsed.errors.append(&mut gaps);
-        let user = &match cluster {
-            Some(cluster) => User::of(cluster).await?,
-            None => User::impersonated(&self.connection),
-        };
-        let mut options = self.result_options();
-        options.with_diff &= pass == Pass::First;
-        let wants_rewrites = self.fix && pass == Pass::First;
-        let scan =
-            FileScan { config, default_namespace: namespace, user, stored: &stored, groups, options, wants_rewrites };
-        Ok(scan.run(parsed, cluster_state))
+        Ok(PolicyGroups::gather(group_options(config, cluster, &modules::for_command()?), files).await?)
     }
 
     fn result_options(&self) -> ResultOptions {

@@ -34,19 +34,16 @@ pub enum Step {
 }
 
 /// `timeout` is how long the API server waits.
-pub fn admit(
+pub fn answer_review(
     state: &State,
     call: &Call,
     body: &Body,
     timeout: Duration,
     fetched: Option<&Fetched>,
 ) -> Result<Step, NotAReview> {
-    let started = Instant::now();
     // A small review takes microseconds, and need not look at the clock.
     let deadline = body.is_large().then(|| body.deadline(timeout));
-    let step = with_arena(|arena| answer(state, call, body, deadline, fetched, arena));
-    state.metrics.duration.observe(started.elapsed().as_secs_f64());
-    step
+    with_arena(|arena| answer(state, call, body, deadline, fetched, arena))
 }
 
 fn answer(
@@ -63,7 +60,9 @@ fn answer(
     let is_judged =
         !matches!(review.operation, "DELETE" | "CONNECT") && matches!(review.subresource, "" | "ephemeralcontainers");
 
-    if let (config::GROUP, Endpoint::Safeguards(phase)) = (review.group, call.endpoint) {
+    // Our own API group is registered only for the canary, a dry run that asks which generation is in force.
+    let is_canary = review.group == config::GROUP;
+    if is_canary && let Endpoint::Safeguards(phase) = call.endpoint {
         let generation = state.generation().min(call.generation.unwrap_or(i64::MAX));
         response.warnings.push(canary::answer(phase.name(), generation));
     } else if let Some(config) = config.as_deref()
