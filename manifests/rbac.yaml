@@ -50,7 +50,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [clusteradmissionpolicygroups.policies.kubewarden.io, admissionpolicygroups.policies.kubewarden.io]
     verbs: [get, list, watch]
-  # resourceNames also limits creation, because the server creates by server-side apply.
+  # The server creates these by server-side apply, so resourceNames limits creation too.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [kubectl-safeguards, kubectl-safeguards-groups]
@@ -64,7 +64,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-
 subjects:
   - {kind: ServiceAccount, name: safeguards, namespace: safeguards-system}
 ---
-# What groups' members and the audit may read besides. An administrator adds to it with a ClusterRole that has this label.
+# Further resources that policy groups and the audit may read. To add some, create a ClusterRole with this label.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -81,7 +81,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubectl-
 subjects:
   - {kind: ServiceAccount, name: safeguards, namespace: safeguards-system}
 ---
-# Whoever can view the cluster can read the rules that it is under.
+# Lets everyone with the view role read the configuration and the policy groups.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -102,7 +102,7 @@ metadata:
   name: safeguards
   namespace: safeguards-system
 rules:
-  # Reading is for the registries' credentials.
+  # get is for the TLS Secret and for registries' credentials. RBAC cannot limit create to one name.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create]

@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use model::edit;
-use model::kind::Kind;
 use model::node::Node;
 use model::object::{Body, Object};
 use model::view::ViewResult;
 
 use crate::controllers::{self, Creation};
-use crate::defaults::with_defaults;
+use crate::defaults::{self, with_defaults};
 use crate::finding::{Action, Finding};
 use crate::rule::{Category, Rule};
 use crate::{Admission, Attributes, Context, Operation, Origin, Policy, Request};
@@ -81,13 +80,14 @@ impl Chain<'_> {
         }
 
         let policies = bumpalo::collections::Vec::from_iter_in(self.matching(request, context), context.arena);
-        // Typed views apply defaults as they read. A Pod still needs them written in, because the API server copies
-        // its limits to its requests before any mutation.
         let needs_defaults = matches!(request.origin, Origin::Manifest | Origin::Template { .. })
-            && (request.kind == Kind::Pod || policies.iter().any(|policy| policy.needs_defaults()));
-        let read = |tree: Node<'a>| read_object(tree, request, needs_defaults, context);
+            && (defaults::always_matter(request) || policies.iter().any(|policy| policy.needs_defaults()));
+        let read = |tree: Node<'a>| read_object(tree, request, context);
         // `None` while the policies can be given the request's own object.
-        let mut changed: Option<Object> = if needs_defaults { Some(read(admission.object)?) } else { None };
+        let mut changed: Option<Object> = None;
+        if needs_defaults {
+            changed = Some(read(with_defaults(request.object, context.arena))?);
+        }
 
         if phases != Phases::Validating {
             for (index, policy) in policies.iter().enumerate() {
@@ -99,12 +99,22 @@ impl Chain<'_> {
                 if admission.edits.len() == earlier_edits {
                     continue;
                 }
+                if needs_defaults {
+                    let (after, _) = edit::apply(context.arena, admission.object, &admission.edits[earlier_edits..]);
+                    let before = read(admission.object)?;
+                    admission.edits.extend(defaults::to_write_out(&before, &read(after)?, context.arena));
+                }
                 let (tree, mut patch) = edit::apply(context.arena, admission.object, &admission.edits[earlier_edits..]);
                 admission.object = tree;
                 admission.patch.append(&mut patch);
                 let is_last_step = phases == Phases::Mutating && index + 1 == policies.len();
                 if !is_last_step {
-                    changed = Some(read(tree)?);
+                    let mutated = read(tree)?;
+                    changed = Some(if needs_defaults {
+                        read(defaults::after_mutation(&mutated, context.arena))?
+                    } else {
+                        mutated
+                    });
                 }
             }
         }
@@ -142,8 +152,8 @@ impl Chain<'_> {
             }
             let stored = admission.object;
             for creation in controller.creations(workload.object, stored, template, context.arena) {
-                let object = read_object(creation.tree, &attributes, false, context)
-                    .map_err(|error| error.under(&creation.source))?;
+                let object =
+                    read_object(creation.tree, &attributes, context).map_err(|error| error.under(&creation.source))?;
                 let request = Request::new(&object, None, attributes.namespace, attributes.user, attributes.origin);
                 let mut of_creation = self.admit(&request, context)?;
                 admission.has_custom_policy |= of_creation.has_custom_policy;
@@ -155,17 +165,8 @@ impl Chain<'_> {
     }
 }
 
-fn read_object<'a>(
-    tree: Node<'a>,
-    attributes: &Attributes<'a>,
-    needs_defaults: bool,
-    context: &Context<'a>,
-) -> ViewResult<Object<'a>> {
-    let read = |tree| Object::read_as(tree, attributes.api_version, attributes.kind_name, &context.config.custom_kinds);
-    let mut object = read(tree)?;
-    if needs_defaults {
-        object = read(with_defaults(&object, context.arena))?;
-    }
+fn read_object<'a>(tree: Node<'a>, attributes: &Attributes<'a>, context: &Context<'a>) -> ViewResult<Object<'a>> {
+    let mut object = Object::read_as(tree, attributes.api_version, attributes.kind_name, &context.config.custom_kinds)?;
     if let (Origin::Template { .. }, Body::Workload { pod, .. }) = (attributes.origin, &mut object.body) {
         pod.awaits_injection = true;
     }

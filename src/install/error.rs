@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cluster::{Address, ApiError};
+use registry::{ExecutableError, PushError};
 
 use crate::preflight::OLDEST_MINOR;
 use crate::wait_in_force::UNREACHABLE_HINT;
@@ -61,9 +62,10 @@ pub enum ImageError {
     Api(#[from] ApiError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    /// The binary cannot be read, or the image cannot be pushed.
     #[error(transparent)]
-    Registry(Box<dyn std::error::Error + Send + Sync>),
+    Executable(#[from] ExecutableError),
+    #[error(transparent)]
+    Push(#[from] PushError),
     #[error(
         "the binary is for linux/{architecture}, and the nodes are {}. Pass a build for them with --binary, or an \
          image with --image",

@@ -122,8 +122,7 @@ impl Installer<'_> {
             ImageSource::Registry { push_to, pull_from, allows_http } => {
                 let image = self.build_image(options, hosting).await?;
                 self.progress.step(&format!("Pushing the image to {push_to}"));
-                let pushed = registry::push(&image, &format!("{push_to}/{REPOSITORY}"), *allows_http).await;
-                pushed.map_err(|error| ImageError::Registry(error.into()))?;
+                registry::push(&image, &format!("{push_to}/{REPOSITORY}"), *allows_http).await?;
                 hosting.image = format!("{pull_from}/{REPOSITORY}@{}", image.manifest.digest);
             }
             ImageSource::Loader(command) => {
@@ -138,8 +137,7 @@ impl Installer<'_> {
 
     async fn build_image(&self, options: &ImageOptions, hosting: &mut Hosting) -> Result<OciImage, ImageError> {
         self.progress.step("Building the image");
-        let executable =
-            Executable::read(options.binary.as_deref()).map_err(|error| ImageError::Registry(error.into()))?;
+        let executable = Executable::read(options.binary.as_deref())?;
         self.check_nodes_can_run(executable.architecture).await?;
         hosting.version = model::VERSION.into();
         hosting.architecture = Some(executable.architecture.into());

@@ -31,6 +31,9 @@ pub static RULE: Rule = Rule {
     good: example_pod!("\n      resources: {limits: {memory: 1Gi}}"),
 };
 
+/// Where Kubernetes records the defaults that it gave a Pod.
+const ANNOTATION: &str = "kubernetes.io/limit-ranger";
+
 pub struct LimitRanger;
 
 impl Policy for LimitRanger {
@@ -44,19 +47,30 @@ impl Policy for LimitRanger {
     fn mutate<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
         let state = context.environment.cluster_state();
         let (Some(pod), Some(all_limits)) = (request.object.pod(), state.limits(request.namespace)) else { return };
-        for container in limited_containers(pod) {
+        let mut records = Vec::new();
+        // Kubernetes takes the init containers last.
+        let mut containers: Vec<PodContainer> = limited_containers(pod).collect();
+        containers.sort_by_key(|container| container.container_type == ContainerType::Init);
+        for container in containers {
             let mut changes = Vec::new();
-            for (resource, limits) in &all_limits.0 {
-                let written = written_sizing(container.node(), resource);
-                let missing_request = if written.request.is_none() { limits.defaults.request } else { None };
-                let missing_limit = if written.limit.is_none() { limits.defaults.limit } else { None };
-                for (field, noun, default) in
-                    [("requests", "request", missing_request), ("limits", "limit", missing_limit)]
-                {
-                    let Some(default) = default else { continue };
+            for (field, noun) in [("requests", "request"), ("limits", "limit")] {
+                let side = |sizing: Sizing| if field == "requests" { sizing.request } else { sizing.limit };
+                let mut resources = Vec::new();
+                for (resource, limits) in &all_limits.0 {
+                    let written = side(written_sizing(container.node(), resource));
+                    let (None, Some(default)) = (written, side(limits.defaults)) else { continue };
                     let path = container.path(&["resources", field, context.arena.alloc_str(resource)]);
                     admission.edits.push(Edit::set(path, Node::text(context.arena.alloc_str(&default.to_string()))));
                     changes.push(format!("{resource} {noun} {default}"));
+                    resources.push(resource.as_str());
+                }
+                if !resources.is_empty() {
+                    let adjective = container.container_type.adjective();
+                    records.push(format!(
+                        "{} {noun} for {adjective}container {}",
+                        resources.join(", "),
+                        container.name
+                    ));
                 }
             }
             if !changes.is_empty() {
@@ -64,6 +78,12 @@ impl Policy for LimitRanger {
                     format!("A LimitRange sets resources of container {}: {}", container.name, changes.join(", "));
                 admission.notices.push(Notice { rule: &RULE, message, overwrites: false });
             }
+        }
+        if !records.is_empty() {
+            let record = context.arena.alloc_str(&format!("LimitRanger plugin set: {}", records.join("; ")));
+            admission
+                .edits
+                .push(Edit::set(FieldPath::of(&["metadata", "annotations", ANNOTATION]), Node::text(record)));
         }
     }
 
@@ -112,29 +132,42 @@ fn with_defaults(written: Sizing, limits: &Limits) -> Sizing {
 
 fn check_pod<'a>(pod: &Pod<'a>, all_limits: &ResourceLimits, violations: &mut Vec<Violation<'a>>) {
     for (resource, limits) in &all_limits.0 {
+        let of_pod = written_sizing(pod.spec_node, resource);
         let sizing_of = |container: PodContainer| with_defaults(written_sizing(container.node(), resource), limits);
         for container in limited_containers(pod) {
             let sizing = sizing_of(container);
-            let message = match (sizing.request, sizing.limit) {
+            let messages = match (sizing.request, sizing.limit) {
                 (Some(request), Some(limit)) if request > limit && sizing.limit == limits.defaults.limit => {
-                    Some(format!(
+                    vec![format!(
                         "the {resource} request of container {} is {request}, above its default limit of {limit}",
                         container.name
-                    ))
+                    )]
                 }
-                _ => broken_bound(limits.container, sizing, resource, "Container"),
+                (_, Some(limit)) if of_pod.limit.is_some_and(|of_pod| limit > of_pod) => {
+                    vec![format!(
+                        "the {resource} limit of container {} is {limit}, above the Pod's own",
+                        container.name
+                    )]
+                }
+                _ => broken_bounds(limits.container, sizing, resource, "Container"),
             };
-            if let Some(message) = message {
+            for message in messages {
                 violations.push(Violation { path: container.path(&["resources"]), message });
             }
         }
         let of_containers = pod_total(limited_containers(pod).map(|container| (container, sizing_of(container))));
-        let of_pod = written_sizing(pod.spec_node, resource);
+        if let (Some(needed), Some(request)) = (of_containers.request, of_pod.request)
+            && needed > request
+        {
+            let message =
+                format!("with their defaults the containers request {needed} of {resource}, above the Pod's {request}");
+            violations.push(Violation { path: pod.path(&["spec", "resources"]), message });
+        }
         let total = Sizing {
             request: of_pod.request.or(of_containers.request).or(of_pod.limit),
             limit: of_pod.limit.or(of_containers.limit),
         };
-        if let Some(message) = broken_bound(limits.pod, total, resource, "Pod") {
+        for message in broken_bounds(limits.pod, total, resource, "Pod") {
             violations.push(Violation { path: pod.path(&["spec", "containers"]), message });
         }
     }
@@ -145,13 +178,21 @@ fn check_claim(claim: Node, all_limits: &ResourceLimits, violations: &mut Vec<Vi
         // Only a claim's request counts, against both bounds.
         let request = written_sizing(claim.get("spec"), resource).request;
         let bounds = Bounds { max_ratio: None, ..limits.claim };
-        if let Some(message) =
-            broken_bound(bounds, Sizing { request, limit: request }, resource, "PersistentVolumeClaim")
-        {
+        for message in broken_bounds(bounds, Sizing { request, limit: request }, resource, "PersistentVolumeClaim") {
             let message = message.replace(" limit is ", " request is ");
             violations.push(Violation { path: FieldPath::of(&["spec", "resources"]), message });
         }
     }
+}
+
+/// A request can be too small while its limit is too large, and Kubernetes reports both.
+fn broken_bounds(bounds: Bounds, sizing: Sizing, resource: &str, limit_type: &str) -> Vec<String> {
+    let each = [
+        Bounds { min: bounds.min, ..Bounds::default() },
+        Bounds { max: bounds.max, ..Bounds::default() },
+        Bounds { max_ratio: bounds.max_ratio, ..Bounds::default() },
+    ];
+    each.into_iter().filter_map(|bound| broken_bound(bound, sizing, resource, limit_type)).collect()
 }
 
 /// In Kubernetes' words.
@@ -195,7 +236,7 @@ mod tests {
 
     use super::*;
 
-    /// The notices and then the findings, for a manifest under one item of a LimitRange.
+    /// The notices, the annotation and then the findings, for a manifest under one item of a LimitRange.
     fn predict(item: &str, manifest: &str) -> Vec<String> {
         let (arena, config) = (Bump::new(), Configuration::new(Default::default(), &[]).unwrap());
         let read =
@@ -205,16 +246,22 @@ mod tests {
         let (cluster, object) = (Snapshot::new(state), read(manifest));
         let request = Request::new(&object, None, "shop", UserInfo::default(), Origin::Manifest);
         let admission = Chain(&[&LimitRanger]).predict(&request, &Context::new(&config, &cluster, &arena)).unwrap();
-        let notices = admission.notices.into_iter().map(|notice| notice.message);
-        notices.chain(admission.findings.into_iter().map(|finding| finding.message)).collect()
+        let mut lines: Vec<String> = admission.notices.into_iter().map(|notice| notice.message).collect();
+        lines.extend(admission.object.get("metadata").get("annotations").get(ANNOTATION).as_str().map(String::from));
+        lines.extend(admission.findings.into_iter().map(|finding| finding.message));
+        lines
     }
 
     #[test]
     fn a_limit_becomes_the_request_before_the_defaults_are_filled_in() {
         let item = "type: Container, max: {memory: 1Gi}, default: {cpu: 1}, defaultRequest: {memory: 1Mi}";
         let notice = "A LimitRange sets resources of container web: cpu request 1, cpu limit 1";
-        assert_eq!(predict(item, RULE.good), [notice]);
-        assert_eq!(predict(item, RULE.bad), [notice, "maximum memory usage per Container is 1Gi, but limit is 2Gi"]);
+        let record = "LimitRanger plugin set: cpu request for container web; cpu limit for container web";
+        assert_eq!(predict(item, RULE.good), [notice, record]);
+        assert_eq!(
+            predict(item, RULE.bad),
+            [notice, record, "maximum memory usage per Container is 1Gi, but limit is 2Gi"]
+        );
     }
 
     #[test]
@@ -236,5 +283,28 @@ mod tests {
             ]
         );
         assert!(predict("type: Pod, max: {cpu: 4}", set).is_empty());
+    }
+
+    #[test]
+    fn every_broken_bound_is_reported() {
+        let pod = example_pod!("\n      resources: {requests: {cpu: 10m}, limits: {cpu: 2}}");
+        assert_eq!(
+            predict("type: Container, min: {cpu: 50m}, max: {cpu: 1}", pod),
+            ["minimum cpu usage per Container is 50m, but request is 10m, \
+              maximum cpu usage per Container is 1, but limit is 2"]
+        );
+    }
+
+    #[test]
+    fn defaults_can_outgrow_the_pods_own_resources() {
+        // The Pod's request is set to that of its containers before the second one gets its default.
+        let set = "{apiVersion: apps/v1, kind: DaemonSet, spec: {template: {spec: {resources: {limits: {cpu: 2}},
+            containers: [{name: a, resources: {requests: {cpu: 100m}}}, {name: b}]}}}}";
+        assert_eq!(
+            predict("type: Container, defaultRequest: {cpu: 200m}", set),
+            ["with their defaults the containers request 300m of cpu, above the Pod's 100m (in its Pods)"]
+        );
+        let findings = predict("type: Container, default: {cpu: 3}", set);
+        assert!(findings[0].starts_with("the cpu limit of container a is 3, above the Pod's own"), "{findings:?}");
     }
 }

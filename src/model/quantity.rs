@@ -62,6 +62,15 @@ impl Quantity {
         Self { nanos: (self.nanos + NANOS_PER_MILLI - 1).div_euclid(NANOS_PER_MILLI) * NANOS_PER_MILLI, ..self }
     }
 
+    /// With the suffix that the API server would print: the largest, binary or decimal as written, that leaves no fraction.
+    pub fn canonical(self) -> Self {
+        let is_binary = |unit: usize| UNITS[unit].2 > 0;
+        let is_exact = |unit: &usize| self.nanos != 0 && self.nanos % nanos_in(UNITS[*unit]) == 0;
+        let family = (0..UNITS.len()).filter(|unit| is_binary(*unit) == is_binary(self.unit.into()));
+        let unit = family.filter(is_exact).max_by_key(|unit| nanos_in(UNITS[*unit])).unwrap_or_default();
+        Self { unit: unit as u8, ..self }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self { nanos: (self.nanos + other.nanos).min(MAX_NANOS), ..self }
     }
@@ -127,14 +136,17 @@ fn parse(text: &str) -> Option<Quantity> {
     Some(Quantity { nanos: nanos.min(MAX_NANOS) * if text.starts_with('-') { -1 } else { 1 }, unit })
 }
 
+fn nanos_in((_, tens, twos): (&str, i32, u32)) -> i128 {
+    10_i128.pow((tens + 9) as u32) << twos
+}
+
 impl fmt::Display for Quantity {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let written = UNITS[usize::from(self.unit)];
         let smaller: &[usize] = if written.2 > 0 { &[2, 3, 0, 1, 4] } else { &[0, 1, 4] };
-        let size = |(_, tens, twos): (&str, i32, u32)| 10_i128.pow((tens + 9) as u32) << twos;
         let mut units = [written].into_iter().chain(smaller.iter().map(|unit| UNITS[*unit]));
-        let unit = units.find(|unit| self.nanos % size(*unit) == 0).unwrap_or(UNITS[5]);
-        write!(formatter, "{}{}", self.nanos / size(unit), unit.0)
+        let unit = units.find(|unit| self.nanos % nanos_in(*unit) == 0).unwrap_or(UNITS[5]);
+        write!(formatter, "{}{}", self.nanos / nanos_in(unit), unit.0)
     }
 }
 
@@ -259,5 +271,12 @@ mod tests {
             assert_eq!(quantity(written).to_string(), printed);
         }
         assert_eq!(quantity("99999u").as_stored(), quantity("100m"));
+    }
+
+    #[test]
+    fn the_canonical_form_is_the_api_servers() {
+        let written = ["0.5", "1000m", "1500m", "2048Mi", "0.5Gi", "1.5Ki", "3000M", "2000", "0Gi"];
+        let canonical = written.map(|text| text.parse::<Quantity>().unwrap().canonical().to_string());
+        assert_eq!(canonical, ["500m", "1", "1500m", "2Gi", "512Mi", "1536", "3G", "2k", "0"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use admission::cluster_state::ClusterState;
 use admission::config::Fields;
-use admission::{Chain, Context, Origin, Request, Snapshot, UserInfo};
+use admission::{Chain, Context, Origin, Request, Snapshot, UserInfo, with_defaults};
 use bumpalo::Bump;
 use model::node::Node;
 use model::object::Object;
@@ -128,7 +128,9 @@ impl Case {
         let cluster = Snapshot { state, time: "2027-01-01T12:00:00Z".parse().unwrap() };
 
         let object = read(&self.object);
-        let old = self.old.as_ref().map(read);
+        // A stored object has the API server's defaults.
+        let as_stored = |text| Object::read(with_defaults(&read(text), &arena), &config.custom_kinds).unwrap();
+        let old = self.old.as_ref().map(as_stored);
         let namespace = if object.kind.is_cluster_scoped() { "" } else { "shop" };
         let user = UserInfo { username: &self.user, ..UserInfo::default() };
         let origin = if self.is_stored { Origin::Stored } else { Origin::Manifest };

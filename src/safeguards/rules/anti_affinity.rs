@@ -165,4 +165,14 @@ mod tests {
         let managed = deployment("").replace("name: web", "name: web, labels: {kubernetes.azure.com/managedby: aks}");
         assert!(Case::new(&managed).run().notices.is_empty());
     }
+
+    #[test]
+    fn the_new_label_stays_out_of_a_defaulted_selector() {
+        let controller = "{apiVersion: v1, kind: ReplicationController, metadata: {name: web},
+                           spec: {template: {metadata: {labels: {tier: a}}, spec: {}}}}";
+        let stored = Case::new(controller).run().object;
+        assert_eq!(stored["spec"]["template"]["metadata"]["labels"]["default-antiaffinity-applabel"], "web");
+        assert_eq!(stored["spec"]["selector"], json!({"tier": "a"}));
+        assert_eq!(stored["metadata"]["labels"], json!({"tier": "a"}));
+    }
 }

@@ -132,7 +132,7 @@ fn kubewardens_second_example_wants_a_unique_selector_or_an_owner() {
 #[test]
 #[ignore = "needs the test cluster"]
 fn real_modules_of_each_mode_are_pulled_once_and_run() {
-    let cluster = Cluster::installed();
+    let cluster = Cluster::with_more_cpu();
     let registry = Registry::start(NODE);
     let built = [
         ("opa", wasm::rego("opa")),

@@ -5,14 +5,13 @@ use crate::offline::serve::{refuses_hostile_requests, serves_a_long_stream_in_fl
 use crate::support::cluster::{Cluster, ours};
 use crate::support::https::Endpoint;
 use crate::support::objects::{Spoil, pod};
-use crate::support::{eventually, kubectl, sh};
+use crate::support::{kubectl, sh};
 
 #[test]
 #[ignore = "needs the test cluster"]
 fn a_webhook_pod_withstands_hostile_requests() {
-    let cluster = Cluster::installed();
+    let cluster = Cluster::with_more_cpu();
     cluster.update("--level Enforce --pss-level Baseline");
-    eventually("two Pods", || ours().kubectl("get pods -o name").out.lines().count() == 2);
     let replica = ours().get("pods")["items"][0].take();
     let (name, address) = (replica["metadata"]["name"].as_str().unwrap(), replica["status"]["podIP"].as_str().unwrap());
     let ca = base64::prelude::BASE64_STANDARD

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::cluster::{Cluster, REGISTRATIONS, ours, stored_spec, traces};
 use crate::support::objects::{Spoil, deployment, list, pod};
-use crate::support::run::{command, piped};
+use crate::support::run::{binary, command, piped};
 use crate::support::{Folder, eventually, kubectl, safeguards, sh};
 
 #[test]
@@ -95,6 +95,8 @@ fn concurrent_updates_all_hold() {
 #[test]
 #[ignore = "needs the test cluster"]
 fn a_refused_create_changes_nothing() {
+    const ELF_MACHINE: usize = 18;
+    const S390X: u8 = 22;
     let _cluster = Cluster::empty();
     safeguards("create --level Enforce --as nobody")
         .exits(2)
@@ -106,10 +108,13 @@ fn a_refused_create_changes_nothing() {
     safeguards("create --level Warn --context tset").exits(2).says("Did you mean \"test\"?");
     safeguards("create --level Warn --registry localhost:1").exits(2).says("cannot push");
     safeguards("create --level Warn --binary README.md").exits(2).says("not a Linux program");
-    kubectl("label node node-1 kubernetes.io/arch=s390x --overwrite && kubectl safeguards create --level Warn")
+    // The kubelet puts a node's architecture label back, so it is the binary that names another CPU.
+    let mut foreign = std::fs::read(binary()).unwrap();
+    foreign[ELF_MACHINE] = S390X;
+    let folder = Folder::new();
+    safeguards(&format!("create --level Warn --binary {}", folder.write("foreign", foreign)))
         .exits(2)
-        .says("linux/s390x");
-    kubectl(&format!("label node node-1 --overwrite kubernetes.io/arch={}", sh("dpkg --print-architecture").out)).ok();
+        .says("the binary is for linux/s390x, and the nodes are linux/");
 
     let advert = kubectl("-n kube-public get configmap local-registry-hosting -o json").ok().out;
     kubectl("-n kube-public delete configmap local-registry-hosting").ok();

@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::need;
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Spoil, list};
 use crate::support::run::{dry_run, piped, rules_of};
@@ -52,9 +51,10 @@ fn observed(run: &Run) -> (String, BTreeSet<String>) {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn dry_run_and_the_cluster_agree_on_real_manifests() {
-    let root = need!(data("manifests"));
-    let cluster = need!(Cluster::installed());
+    let root = data("manifests");
+    let cluster = Cluster::installed();
     let excluded = cluster.namespace("excluded");
     let applications = PLAIN.map(|files| (cluster.namespace("app"), built_in_objects(&root, files)));
     for (namespace, objects) in &applications {
@@ -112,9 +112,10 @@ fn dry_run_and_the_cluster_agree_on_real_manifests() {
 }
 
 #[test]
+#[ignore = "needs the test cluster"]
 fn fixed_manifests_leave_the_webhook_nothing_to_mutate() {
-    let root = need!(data("manifests"));
-    let cluster = need!(Cluster::installed());
+    let root = data("manifests");
+    let cluster = Cluster::installed();
     let (shop, copy) = (cluster.namespace("shop"), Folder::new());
     copy.sh(&format!("cp -r --no-preserve=mode {}/. . && kubectl safeguards dry-run --fix .", root.display()))
         .exits(1)

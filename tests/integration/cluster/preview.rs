@@ -58,8 +58,12 @@ fn the_preview_lists_the_damage_and_refuses_to_strand_a_pod() {
     safeguards("update --excluded-ns ''").exits(1);
     assert_eq!(stored_spec()["excludedNamespaces"], json!([agents.0]));
     safeguards("update --excluded-ns '' --allow-disruption").ok();
-    // That Pod is stranded already, which must not block the next change.
-    safeguards("update --allowed-images localhost:5000").ok();
+    // The applications have no replicas, and their next Pods still count.
+    safeguards("update --allowed-images localhost:5000")
+        .exits(1)
+        .says("stranded  Deployment order-service: its next Pods would be refused (allowed-images)");
+    // The agent's Pod is stranded already, which must not block the next change.
+    safeguards("update --allowed-images localhost:5000 --excluded-ns 'app-*'").ok();
 }
 
 #[test]

@@ -197,7 +197,8 @@ fn with_the_plugin_off_the_webhook_answers_in_its_place() {
     // A label that was stored while nothing checked it means restricted, and is an error that is not fatal.
     second.kubectl("safeguards update --suspend").ok();
     api.create_namespace(&namespace("invalid", "enforce=strict"));
-    second.kubectl("safeguards update --resume").ok();
+    // Resuming enforces the story's labels again, and its privileged Pods are still there.
+    second.kubectl("safeguards update --resume --allow-disruption").ok();
     assert!(
         api.create(&in_namespace("invalid", pod("a").privileged()), "?dryRun=All")
             .message

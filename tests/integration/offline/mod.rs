@@ -14,6 +14,7 @@ mod html;
 mod install_script;
 mod limits;
 mod pod_security;
+mod prediction;
 mod reading;
 pub mod serve;
 mod styles;

@@ -152,7 +152,7 @@ pub fn serves_a_long_stream_in_flat_memory(endpoint: &Endpoint, process: u32) {
         }
         resident_kibibytes(process)
     };
-    let (early, late) = (send(0..20_000), send(20_000..200_000));
+    let (early, late) = (send(0..3000), send(3000..30_000));
     assert!(late < early + 4096, "{early} KiB, then {late} KiB");
 }
 

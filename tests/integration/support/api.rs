@@ -1,5 +1,7 @@
 //! Thousands of requests to an API server, with each one's own warnings, through `kubectl proxy`.
 
+pub mod dry_run;
+
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};

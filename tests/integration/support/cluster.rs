@@ -61,6 +61,16 @@ impl Cluster {
         cluster
     }
 
+    /// As `disposable`, for a test that keeps the webhook busy. A development build is slow, and a busy node shares its
+    /// CPUs by what Pods request.
+    pub fn with_more_cpu() -> Self {
+        let cluster = Self::disposable();
+        ours().kubectl("set resources deployment safeguards --requests cpu=600m").ok();
+        ours().await_rollout("deployment/safeguards");
+        eventually("the old Pods to go", || ours().kubectl("get pods -o name").out.lines().count() == 2);
+        cluster
+    }
+
     /// Fails if the preview refuses. A test that means to strand Pods passes `--allow-disruption` itself.
     #[track_caller]
     pub fn update(&self, flags: &str) -> Run {

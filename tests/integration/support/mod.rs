@@ -22,14 +22,6 @@ pub use folder::Folder;
 pub use random::Random;
 pub use run::{Run, kubectl, safeguards, sh};
 
-/// Gives its argument back. A missing prerequisite fails the test where it is asked for.
-#[macro_export]
-macro_rules! need {
-    ($prerequisite:expr) => {
-        $prerequisite
-    };
-}
-
 /// The value of a variable that `tests/run` sets.
 #[track_caller]
 pub fn variable(name: &str) -> String {

@@ -65,5 +65,9 @@ fn validate(payload: &[u8]) -> CallResult {
         },
         _ => net::lookup_host("localhost").map(|answer| answer.ips.join(",")),
     };
-    sdk::reject_request(Some(said.unwrap_or_else(|error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))), None, None, None)
+    let message = match said {
+        Ok(answer) => answer,
+        Err(error) => std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string),
+    };
+    sdk::reject_request(Some(message), None, None, None)
 }
