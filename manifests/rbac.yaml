@@ -16,7 +16,7 @@ rules:
     resources: [deploymentsafeguards/status]
     verbs: [update, patch]
   - apiGroups: [""]
-    resources: [services, limitranges]
+    resources: [services, limitranges, resourcequotas, nodes]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [namespaces]
@@ -30,6 +30,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  # To know a rollback by its revision, and an operator by its rights.
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # For the background audit.
   - {apiGroups: [""], resources: [replicationcontrollers, nodes], verbs: [get, list]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [get, list]}

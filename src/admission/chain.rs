@@ -9,9 +9,10 @@ use model::view::ViewResult;
 
 use crate::controllers::{self, Creation};
 use crate::defaults::{self, with_defaults};
+use crate::feature_gates::without_unknown_fields;
 use crate::finding::{Action, Finding};
 use crate::rule::{Category, Rule};
-use crate::{Admission, Attributes, Context, Operation, Origin, Policy, Request};
+use crate::{Admission, Attributes, Context, Operation, Origin, Policy, Request, deletion};
 
 /// An error from any method means that the object, or what a mutation made of it, has a field of the wrong type.
 #[derive(Clone, Copy)]
@@ -71,6 +72,9 @@ impl Chain<'_> {
 
     fn run<'a>(&self, phases: Phases, request: &Request<'_, 'a>, context: &Context<'a>) -> ViewResult<Admission<'a>> {
         let mut admission = Admission { object: request.object.node, ..Admission::default() };
+        if deletion::is_finished_by(request) {
+            return Ok(admission);
+        }
         if let Some(error) = request.read_error {
             // What a policy would match on may be among the missing parts, so every one is asked.
             for policy in self.0 {
@@ -82,11 +86,14 @@ impl Chain<'_> {
         let policies = bumpalo::collections::Vec::from_iter_in(self.matching(request, context), context.arena);
         let needs_defaults = matches!(request.origin, Origin::Manifest | Origin::Template { .. })
             && (defaults::always_matter(request) || policies.iter().any(|policy| policy.needs_defaults()));
-        let read = |tree: Node<'a>| read_object(tree, request, context);
+        let as_server_keeps = |tree| without_unknown_fields(tree, request, phases != Phases::Validating, context);
+        let read = |tree: Node<'a>| read_object(as_server_keeps(tree).unwrap_or(tree), request, context);
         // `None` while the policies can be given the request's own object.
         let mut changed: Option<Object> = None;
         if needs_defaults {
             changed = Some(read(with_defaults(request.object, context.arena))?);
+        } else if as_server_keeps(request.object.node).is_some() {
+            changed = Some(read(request.object.node)?);
         }
 
         if phases != Phases::Validating {

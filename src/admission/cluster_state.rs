@@ -6,9 +6,13 @@ use std::sync::OnceLock;
 use model::api_type::ApiType;
 use model::kind::{Kind, group_of};
 use model::limit_range::ResourceLimits;
-use model::namespace::{NAME_LABEL, SecurityLabels};
+use model::namespace::{MANAGED_BY_AKS, NAME_LABEL, SecurityLabels};
 use model::object::{Body, Object};
+use model::pod::{Amounts, ComputeResource};
+use model::quantity::Quantity;
+use model::resource_quota::Quota;
 use model::service::ServiceIndex;
+use model::view::View;
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterState {
@@ -20,6 +24,12 @@ pub struct ClusterState {
     namespaces: HashMap<String, NamespaceLabels>,
     /// By namespace.
     limit_ranges: HashMap<String, LimitRanges>,
+    /// By namespace, and then by name.
+    quotas: HashMap<String, BTreeMap<String, Quota>>,
+    /// What each Node can give to Pods, by its name.
+    allocatable: HashMap<String, Amounts>,
+    /// The most that any Node has of each resource. It is worked out on first use, and again after a change.
+    largest_node: OnceLock<Amounts>,
     /// By API group and kind, from discovery and from CRDs among the files.
     api_types: BTreeMap<(String, String), ApiType>,
 }
@@ -28,6 +38,8 @@ pub struct ClusterState {
 pub struct NamespaceLabels {
     pub all: BTreeMap<String, String>,
     pub pod_security: SecurityLabels,
+    /// Whether it is stored with the label that only the platform can set.
+    pub belongs_to_platform: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,14 +51,34 @@ struct LimitRanges {
 
 impl ClusterState {
     /// The kinds that it keeps.
-    pub const KINDS: [Kind; 3] = [Kind::Service, Kind::LimitRange, Kind::Namespace];
+    pub const KINDS: [Kind; 5] = [Kind::Service, Kind::LimitRange, Kind::ResourceQuota, Kind::Namespace, Kind::Node];
 
     pub fn is_empty(&self) -> bool {
         self.services.is_empty() && self.limit_ranges.is_empty() && self.namespaces.is_empty()
     }
 
+    /// Adds an object that is stored in a cluster.
     pub fn add(&mut self, namespace: &str, object: &Object) {
+        self.add_manifest(namespace, object);
+        if object.kind == Kind::Node {
+            let allocatable = Amounts::read_field(object.node.get("status"), "allocatable").unwrap_or_default();
+            self.allocatable.insert(object.name().into(), allocatable);
+            self.largest_node.take();
+        } else if let (Kind::Namespace, Some(labels)) = (object.kind, self.namespaces.get_mut(object.name())) {
+            labels.belongs_to_platform = object.metadata.labels.get(MANAGED_BY_AKS.0) == Some(MANAGED_BY_AKS.1);
+        }
+    }
+
+    /// Adds an object from a file. That cannot say how large a Node is, or that a namespace is the platform's.
+    pub fn add_manifest(&mut self, namespace: &str, object: &Object) {
         match &object.body {
+            Body::ResourceQuota(quota) => {
+                let known = self.quotas.entry(namespace.into()).or_default().entry(object.name().into()).or_default();
+                let stored = std::mem::replace(known, (**quota).clone());
+                if known.used.is_empty() {
+                    known.used = stored.used;
+                }
+            }
             Body::Service(spec) => {
                 if let Some(routes) = spec.routes(namespace) {
                     self.services.add(namespace, object.name(), routes);
@@ -72,6 +104,17 @@ impl ClusterState {
         match kind {
             Kind::Service => self.services.remove(namespace, name),
             Kind::Namespace => _ = self.namespaces.remove(name),
+            Kind::Node => {
+                self.allocatable.remove(name);
+                self.largest_node.take();
+            }
+            Kind::ResourceQuota => {
+                let Some(quotas) = self.quotas.get_mut(namespace) else { return };
+                quotas.remove(name);
+                if quotas.is_empty() {
+                    self.quotas.remove(namespace);
+                }
+            }
             Kind::LimitRange => {
                 let Some(ranges) = self.limit_ranges.get_mut(namespace) else { return };
                 ranges.by_name.remove(name);
@@ -90,6 +133,11 @@ impl ClusterState {
             Kind::Service => self.services = fresh.services,
             Kind::LimitRange => self.limit_ranges = fresh.limit_ranges,
             Kind::Namespace => self.namespaces = fresh.namespaces,
+            Kind::ResourceQuota => self.quotas = fresh.quotas,
+            Kind::Node => {
+                self.allocatable = fresh.allocatable;
+                self.largest_node.take();
+            }
             _ => {}
         }
     }
@@ -109,6 +157,31 @@ impl ClusterState {
             }
             merged
         }))
+    }
+
+    /// The namespace of an add-on that the platform has installed. It is left alone, as the system namespaces are.
+    pub fn belongs_to_platform(&self, namespace: &str) -> bool {
+        self.namespaces.get(namespace).is_some_and(|labels| labels.belongs_to_platform)
+    }
+
+    /// By name. `None` for a namespace with no ResourceQuota.
+    pub fn quotas(&self, namespace: &str) -> Option<&BTreeMap<String, Quota>> {
+        self.quotas.get(namespace)
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.allocatable.len()
+    }
+
+    pub fn allocatable(&self, resource: ComputeResource) -> impl Iterator<Item = Quantity> {
+        self.allocatable.values().filter_map(move |amounts| amounts.get(resource))
+    }
+
+    /// No Pod can request more than this. `None` where no Node is known.
+    pub fn largest_node(&self, resource: ComputeResource) -> Option<Quantity> {
+        let largest = |resource| self.allocatable(resource).max();
+        let amounts = || Amounts { cpu: largest(ComputeResource::Cpu), memory: largest(ComputeResource::Memory) };
+        self.largest_node.get_or_init(amounts).get(resource)
     }
 
     /// The first description of a kind stands.

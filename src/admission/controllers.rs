@@ -1,7 +1,7 @@
 //! What Kubernetes' controllers make from a workload, and as which user.
 
 use bumpalo::Bump;
-use model::kind::{Kind, classify, group_of};
+use model::kind::{BUILT_IN, Kind, classify, group_of};
 use model::node::{Entry, Node, Value};
 use model::object::Object;
 use model::path::FieldPath;
@@ -15,7 +15,7 @@ const UNKNOWN: &str = "0";
 
 /// A controller, with the kind of object that it creates.
 pub(crate) struct Controller {
-    username: &'static str,
+    pub username: &'static str,
     pub kind: Kind,
     pub api_version: &'static str,
     pub kind_name: &'static str,
@@ -111,7 +111,13 @@ pub(crate) fn of(workload: Kind) -> &'static [Controller] {
     }
 }
 
-/// Who makes objects like this stored one. Any that no built-in controller owns counts as a ReplicaSet's.
+/// The controllers that make Pods, ReplicaSets or Jobs. One may come more than once.
+pub(crate) fn making(kind: Kind) -> impl Iterator<Item = &'static Controller> {
+    let all = BUILT_IN.iter().flat_map(|workload| of(workload.kind));
+    all.filter(move |controller| controller.kind == kind && kind.is_derived())
+}
+
+/// Who makes objects like this stored one. Any that no built-in controller owns counts as the first such controller's.
 pub(crate) fn creator_of(stored: &Object) -> UserInfo<'static> {
     if stored.is_mirror_pod() {
         let groups = &["system:nodes", "system:authenticated"];
@@ -119,7 +125,12 @@ pub(crate) fn creator_of(stored: &Object) -> UserInfo<'static> {
     }
     let owner =
         stored.controller().map_or(Kind::Other, |owner| classify(group_of(owner.api_version), owner.kind, &[]).0);
-    of(owner).iter().find(|controller| controller.kind == stored.kind).unwrap_or(&REPLICA_SET_PODS).user()
+    of(owner)
+        .iter()
+        .chain(making(stored.kind))
+        .find(|controller| controller.kind == stored.kind)
+        .unwrap_or(&REPLICA_SET_PODS)
+        .user()
 }
 
 /// One object that a controller would create. It has the workload's name, since its own is not known.

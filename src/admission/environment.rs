@@ -7,6 +7,7 @@ use bumpalo::Bump;
 use jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
 
+use crate::Question;
 use crate::cluster_state::ClusterState;
 use crate::config::Configuration;
 
@@ -42,6 +43,11 @@ pub trait Environment: Sync {
 
     /// Without those of the files' objects that `kubectl apply` would not have stored yet.
     fn stored_so_far(&self) -> &dyn Environment;
+
+    /// `None` where there is no cluster, or it gives no answer. This may be slow, so ask only where the answer matters.
+    fn ask(&self, _question: &Question) -> Option<bool> {
+        None
+    }
 }
 
 pub enum StateRef<'e> {

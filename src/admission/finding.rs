@@ -42,7 +42,7 @@ impl Action {
 #[derive(Clone, Debug)]
 pub struct Finding<'a> {
     pub rule: RuleId,
-    /// A rule reports `Deny`. Its level, an exemption or the stored object may then lower that.
+    /// A rule reports `Deny`, or `Warn` where it is in doubt. Its level, an exemption or the stored object may then lower that.
     pub action: Action,
     /// The root, for a finding about the whole object.
     pub path: FieldPath<'a>,

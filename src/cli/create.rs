@@ -3,7 +3,7 @@
 use admission::config::Fields;
 use anyhow::ensure;
 use cluster::{ApiError, Cluster, DeploymentSafeguards, IgnoreStatus};
-use install::{Hosting, ImageOptions, Installer, platform_namespaces, preflight};
+use install::{ImageOptions, Installer, default_hosting, platform_namespaces, preflight};
 use scan::namespace_names;
 
 use super::config_flags::{ConfigFlags, SYSTEM_EXCLUDED};
@@ -78,7 +78,7 @@ impl Create {
 
         let source = image_source(&self.image, &cluster, may_ask).await?;
         let steps = Steps::start();
-        let mut hosting = self.hosting.apply(Hosting::default());
+        let mut hosting = self.hosting.apply(default_hosting(&cluster).await?);
         let installer = Installer { cluster: &cluster, progress: &steps, timeout: self.waiting.timeout() };
         installer.provide_image(&source, &self.image, &mut hosting).await?;
         let settings = installer.create(&flags.apply(&base)?, &hosting).await?;

@@ -14,9 +14,8 @@ pub struct HostingFlags {
     /// Use the nodes' network, where the control plane cannot reach Pods; =false undoes it
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     host_network: Option<bool>,
-    /// With --host-network: the node's port for the webhook. Metrics take the next one [default: 9443]
-    #[arg(long, requires = "host_network")]
-    #[arg(value_parser = clap::value_parser!(u16).range(1024..65535))]
+    /// The webhook's port. Metrics take the next one [default: 10250, or 9443 with --host-network and on EKS Fargate]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1024..65535))]
     port: Option<u16>,
     /// A Secret in safeguards-system to pull the image with. Can be repeated; "" clears the list
     #[arg(long, value_name = "NAME")]
@@ -25,7 +24,10 @@ pub struct HostingFlags {
 
 impl HostingFlags {
     pub fn names_any(&self) -> bool {
-        self.replicas.is_some() || self.host_network.is_some() || self.image_pull_secret.is_some()
+        self.replicas.is_some()
+            || self.host_network.is_some()
+            || self.port.is_some()
+            || self.image_pull_secret.is_some()
     }
 
     pub fn apply(&self, base: Hosting) -> Hosting {
@@ -33,11 +35,11 @@ impl HostingFlags {
             .image_pull_secret
             .as_ref()
             .map(|names| names.iter().filter(|name| !name.is_empty()).cloned().collect());
+        let leaves_host_network = base.host_network && self.host_network == Some(false);
         Hosting {
             replicas: self.replicas.unwrap_or(base.replicas),
-            host_port: self
-                .host_network
-                .map_or(base.host_port, |is_on| is_on.then_some(self.port.or(base.host_port).unwrap_or(9443))),
+            host_network: self.host_network.unwrap_or(base.host_network),
+            port: self.port.or(if leaves_host_network { None } else { base.port }),
             pull_secrets: secrets.unwrap_or(base.pull_secrets),
             ..base
         }

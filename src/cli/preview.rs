@@ -1,7 +1,9 @@
 //! Previews a change of configuration, and stops one under which a workload's Pods would be refused.
 
+use std::collections::BTreeSet;
+
 use admission::Verdict;
-use admission::config::{Configuration, Fields, Level, Spec, is_glob};
+use admission::config::{Configuration, Fields, Level, RuleLevel, Spec, is_glob};
 use cluster::{ApiError, Cluster, IgnoreStatus};
 use model::text::{counted, did_you_mean};
 use report::ReportedRule;
@@ -12,9 +14,6 @@ use super::config_flags::ConfigFlags;
 use super::impact::describe;
 use super::{Exit, modules, prompt, terminal};
 
-/// Per namespace, before a change. `--dry-run` lists them all.
-const LISTED: usize = 10;
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "The preview")]
 pub struct PreviewFlags {
@@ -24,6 +23,9 @@ pub struct PreviewFlags {
     /// Go ahead although some workloads' Pods would be refused
     #[arg(long)]
     allow_disruption: bool,
+    /// List every object, however many there are
+    #[arg(short, long)]
+    verbose: bool,
 }
 
 pub struct Proposal<'p> {
@@ -50,15 +52,15 @@ impl PreviewFlags {
         }
         let mut preview = run_preview(&proposal, &config).await?;
         if self.dry_run {
-            terminal::print(&describe(&preview, usize::MAX))?;
+            terminal::print(&describe(&preview, self.verbose))?;
             terminal::say("This was a dry run. Nothing was changed.");
             return Ok(Some(if preview.errors.is_empty() { Exit::Success } else { Exit::Error }));
         }
 
         if preview.has_new_impact {
-            terminal::say(&describe(&preview, LISTED));
+            terminal::say(&describe(&preview, self.verbose));
             if proposal.may_ask && !flags.names_exclusions() {
-                flags.add_excluded_ns = offer_exclusions(&mut preview)?;
+                flags.add_excluded_ns = offer_exclusions(&mut preview, proposal.previous)?;
                 if !flags.add_excluded_ns.is_empty() {
                     extra_args
                         .push(if proposal.previous.is_some() { "--add-excluded-ns" } else { "--excluded-ns" }.into());
@@ -77,7 +79,10 @@ impl PreviewFlags {
         {
             return Ok(None);
         }
-        terminal::error(&format!("under this configuration, {risk}. Nothing was changed.\n{}", advice(&preview)));
+        terminal::error(&format!(
+            "under this configuration, {risk}. Nothing was changed.\n{}",
+            advice(&preview, proposal.previous)
+        ));
         Ok(Some(Exit::Denied))
     }
 }
@@ -102,6 +107,10 @@ async fn run_preview(proposal: &Proposal<'_>, new: &Configuration) -> anyhow::Re
     for error in &preview.errors {
         terminal::warning(&format!("the preview is incomplete: {error}"));
     }
+    if !preview.platform_namespaces.is_empty() {
+        let names: Vec<&str> = preview.platform_namespaces.iter().map(String::as_str).collect();
+        terminal::note(&format!("left alone, because they have the label of AKS's add-ons: {}", names.join(", ")));
+    }
     Ok(preview)
 }
 
@@ -122,21 +131,40 @@ fn risk(preview: &Preview) -> Option<String> {
     (!risks.is_empty()).then(|| risks.join(" and "))
 }
 
-fn advice(preview: &Preview) -> String {
+/// The ways forward. None of them enforces less than `old` does.
+fn advice(preview: &Preview, old: Option<&Configuration>) -> String {
     let stranded = preview.namespaces.iter().filter(|(_, impact)| !impact.stranded.is_empty());
     let names: Vec<&str> = stranded.map(|(name, _)| name.as_str()).collect();
-    let namespaces = if names.is_empty() { "NAME".into() } else { names.join(" ") };
-    let rules: Vec<&ReportedRule> = preview.stranded().flat_map(|workload| &workload.rules).collect();
-    let ways_out = if rules.iter().any(|rule| rule.is(&pod_security::plugin::RULE)) {
+    let namespaces = names.join(" ");
+    let rules: BTreeSet<&ReportedRule> = preview.stranded().flat_map(|workload| &workload.rules).collect();
+    let is_enforced = |rule: &&ReportedRule| {
+        let in_force = rule.built_in().zip(old);
+        in_force
+            .is_some_and(|(rule, old)| safeguards::is_checked(rule, old) && old.rule_level(rule) == RuleLevel::Enforce)
+    };
+    let ways = if rules.is_empty() {
+        "Remove the causes above, or add:".into()
+    } else if rules.iter().any(|rule| rule.is(&pod_security::plugin::RULE)) {
         format!("Fix the workloads, exempt or relabel {namespaces}, or add:")
     } else if !rules.iter().all(|rule| follows_exclusions(rule)) {
         "Fix the workloads, change the policy groups that refuse them, or add:".into()
-    } else {
+    } else if !names.iter().any(|name| is_enforced_in(name, old)) {
         format!(
             "Fix or exempt the workloads, or add one of:\n  --add-excluded-ns {namespaces}\n  --warn-ns {namespaces}"
         )
+    } else if !rules.iter().any(is_enforced) {
+        let at_warn: Vec<String> = rules.iter().map(|rule| format!("{rule}=Warn")).collect();
+        format!("Fix or exempt the workloads, or add one of:\n  --rule {}", at_warn.join(","))
+    } else {
+        "Fix the workloads, or add:".into()
     };
-    format!("{ways_out}\n  --allow-disruption")
+    format!("{ways}\n  --allow-disruption")
+}
+
+/// Whether excluding the namespace would end any enforcement.
+fn is_enforced_in(namespace: &str, config: Option<&Configuration>) -> bool {
+    config
+        .is_some_and(|config| config.enforces_any_rule() && config.strictest_level_in(namespace) == RuleLevel::Enforce)
 }
 
 /// Pod Security Admission and policy groups take no notice of the excluded namespaces.
@@ -160,8 +188,9 @@ async fn warn_about_names(cluster: &Cluster, flags: &ConfigFlags, config: &Confi
 }
 
 /// Takes the chosen namespaces' stranded Pods out of the preview.
-fn offer_exclusions(preview: &mut Preview) -> anyhow::Result<Vec<String>> {
-    let names: Vec<String> = preview.namespaces.keys().filter(|name| !name.is_empty()).cloned().collect();
+fn offer_exclusions(preview: &mut Preview, old: Option<&Configuration>) -> anyhow::Result<Vec<String>> {
+    let names: Vec<String> =
+        preview.namespaces.keys().filter(|name| !name.is_empty() && !is_enforced_in(name, old)).cloned().collect();
     let width = names.iter().map(String::len).max().unwrap_or_default();
     let label = |name: &String| {
         let impact = &preview.namespaces[name];

@@ -128,6 +128,8 @@ impl ConnectionOptions {
                 }
                 Err(_) => return Err(ConnectError::InvalidKubeconfig(file)),
             };
+            // As in kubectl, an empty value leaves the choice to the next file.
+            merged.current_context.take_if(|name| name.is_empty());
         }
         Ok(merged)
     }

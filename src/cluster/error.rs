@@ -43,6 +43,11 @@ impl ApiError {
         Self::Refused { action: action.into(), code, message, continue_token: None }
     }
 
+    /// Whether it has one of the status codes with which webhooks and admission policies refuse an object.
+    pub fn is_from_admission(&self) -> bool {
+        self.is(Self::BAD_REQUEST) || self.is(Self::FORBIDDEN) || self.is(Self::INVALID)
+    }
+
     /// Whether the API server answered with this status code.
     pub fn is(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)

@@ -22,6 +22,7 @@ mod managed_by;
 mod object_api;
 mod pod_security_probe;
 mod policy_reports;
+mod questions;
 pub mod registration;
 mod resource;
 mod reviews;
@@ -47,6 +48,7 @@ pub use lossless::Lossless;
 pub use managed_by::{MANAGED_BY_LABEL, MANAGER, is_ours, our_metadata};
 pub use object_api::ObjectApi;
 pub use policy_reports::{DIGEST_ANNOTATION, PolicyReports, StoredReport};
+pub use questions::Subject;
 pub use resource::{Address, ResourceType, types};
 
 /// The name of the webhook's Deployment and Service.

@@ -3,6 +3,7 @@
 //! kube builds the requests, but its `Api::list` would parse every item into a tree of its own. Here the items stay
 //! slices of the response, and the caller parses each one once, which is faster and needs less memory.
 
+use futures::AsyncReadExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::{ListParams, ObjectMeta};
 use serde::Deserialize;
@@ -10,10 +11,17 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::untyped::BuiltRequest;
 use crate::{Address, ApiError, Cluster};
 
 /// How often one list may outlive its continue token before it fails.
 const MAX_EXPIRED_TOKENS: usize = 10;
+
+/// The API server limits a page by count, and one object can take 9 MiB as JSON. A larger page than this is dropped,
+/// and asked for again with fewer items.
+const MAX_PAGE_BYTES: usize = 16 << 20;
+/// For an aggregated API that ignores the limit, and sends everything even when asked for one item.
+const MAX_UNPAGED_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct ListOptions<'s> {
@@ -108,18 +116,21 @@ impl Cluster {
         mut visit: impl FnMut(&[&RawValue], usize),
     ) -> Result<(), ApiError> {
         let action = format!("list {collection}");
-        let mut params = ListParams::default().limit(self.throttle.page_size);
+        let mut page_size = self.throttle.page_size;
+        let mut params = ListParams::default().limit(page_size);
         params.label_selector = non_empty(options.labels);
         params.field_selector = non_empty(options.fields);
         let mut last_key = String::new();
         let mut expired_tokens = 0;
         let mut bytes = 0;
         loop {
+            params.limit = Some(page_size);
+            let max_bytes = if page_size > 1 { MAX_PAGE_BYTES } else { MAX_UNPAGED_BYTES };
             let request = match content {
                 Content::WholeObjects => collection.request().list(&params),
                 Content::MetadataOnly => collection.request().list_metadata(&params),
             };
-            let body = match self.send(&action, request).await {
+            let body = match self.read_at_most(&action, request, max_bytes + 1).await {
                 // A token lasts a few minutes. The API server usually offers a newer one; if not, the list restarts.
                 Err(ApiError::Refused { code: ApiError::GONE, continue_token, .. })
                     if params.continue_token.is_some() && expired_tokens < MAX_EXPIRED_TOKENS =>
@@ -130,17 +141,23 @@ impl Cluster {
                 }
                 other => other?,
             };
+            if body.len() > max_bytes && page_size > 1 {
+                page_size = (page_size / 8).max(1);
+                continue;
+            }
+            if body.len() < MAX_PAGE_BYTES / 4 {
+                page_size = (page_size * 2).min(self.throttle.page_size);
+            }
             bytes += body.len();
+            if body.len() > max_bytes {
+                return Err(too_large(&action, max_bytes >> 20));
+            }
             if let Some(limit) = options.max_mebibytes
                 && bytes > limit << 20
             {
-                return Err(ApiError::refused(
-                    &action,
-                    ApiError::TOO_LARGE,
-                    format!("they take more than {limit} MiB"),
-                ));
+                return Err(too_large(&action, limit));
             }
-            let page: Page = serde_json::from_str(&body).map_err(|error| self.not_kubernetes(&error))?;
+            let page: Page = serde_json::from_slice(&body).map_err(|error| self.not_kubernetes(&error))?;
             let items = page.items.unwrap_or_default();
             // A list that has restarted repeats the items that were already visited.
             let repeated =
@@ -156,6 +173,21 @@ impl Cluster {
             }
         }
     }
+
+    async fn read_at_most(&self, action: &str, request: BuiltRequest, max_bytes: usize) -> Result<Vec<u8>, ApiError> {
+        let read = async {
+            let response = self.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?;
+            let mut body = Vec::new();
+            let mut start = std::pin::pin!(response.take(max_bytes as u64));
+            start.read_to_end(&mut body).await.map_err(kube::Error::ReadEvents)?;
+            Ok(body)
+        };
+        self.call(action, read).await
+    }
+}
+
+fn too_large(action: &str, mebibytes: usize) -> ApiError {
+    ApiError::refused(action, ApiError::TOO_LARGE, format!("they take more than {mebibytes} MiB"))
 }
 
 fn non_empty(text: &str) -> Option<String> {

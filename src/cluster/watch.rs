@@ -12,11 +12,13 @@ use crate::{Address, Cluster};
 
 /// AKS's load balancer silently drops a connection that is idle for 240 s.
 const WATCH_SECONDS: u32 = 200;
+/// kube holds a whole page in memory, and an object's annotations alone can take 1.5 MiB as JSON.
+const PAGE_SIZE: u32 = 20;
 
 impl Cluster {
     /// The events of a collection, or of the one object that `address` names. Errors are logged and retried.
     pub fn watch(&self, address: &Address) -> impl Stream<Item = Event<DynamicObject>> + Send + use<> {
-        let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
+        let mut config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
         if !address.name.is_empty() {
             config = config.fields(&format!("metadata.name={}", address.name));
         }

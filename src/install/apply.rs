@@ -117,11 +117,27 @@ impl Installer<'_> {
                     continue;
                 }
             }
-            self.cluster.apply(&manifest.address, &manifest.object).await?;
+            match self.cluster.apply(&manifest.address, &manifest.object).await {
+                Err(refusal) if manifest.is("Deployment") && refusal.is_from_admission() => {
+                    self.apply_without_tolerations(manifest, refusal).await?;
+                }
+                outcome => outcome?,
+            }
             if is_crd {
                 self.wait_for_object(manifest, "be served", |found| found.is_some_and(is_established)).await?;
             }
         }
+        Ok(())
+    }
+
+    /// AKS Automatic keeps its system Nodes for itself, and refuses a workload that tolerates their taint.
+    async fn apply_without_tolerations(&self, deployment: &Manifest, refusal: ApiError) -> Result<(), ApiError> {
+        let mut object = deployment.object.clone();
+        object["spec"]["template"]["spec"]["tolerations"] = json!([]);
+        if self.cluster.apply(&deployment.address, &object).await.is_err() {
+            return Err(refusal);
+        }
+        self.progress.warn(&format!("the webhook runs without tolerations, since the cluster refuses them: {refusal}"));
         Ok(())
     }
 

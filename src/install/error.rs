@@ -53,6 +53,8 @@ pub enum InstallError {
          are being refused, run `kubectl safeguards update --suspend`"
     )]
     WebhookUnreachable,
+    #[error("the change is stored, but somebody else has {by} the safeguards since")]
+    Overtaken { by: &'static str },
 }
 
 /// Why the nodes could not be given the webhook's image.

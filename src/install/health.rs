@@ -56,7 +56,9 @@ impl Health {
         let mut checks = vec![configuration(safeguards), replicas, webhook];
         if let Some(registration) = registration.filter(Registration::exists) {
             checks.push(certificate_expiry(&registration));
+            checks.extend(nodes(safeguards, &registration));
         }
+        checks.extend(unfinished_command(safeguards));
         checks.extend(version(&canary, deployment.as_ref()));
         checks.extend(expired_exemptions(safeguards));
         checks.extend(pod_security(safeguards));
@@ -79,8 +81,10 @@ fn provisioning(
     canary: &Canary,
     replicas: Option<Replicas>,
 ) -> Provisioning {
-    if safeguards.unfinished_command() == Some(UnfinishedCommand::Delete) {
-        return Provisioning::Deleting;
+    match safeguards.unfinished_command() {
+        Some(UnfinishedCommand::Create) => return Provisioning::Creating,
+        Some(UnfinishedCommand::Delete) => return Provisioning::Deleting,
+        None => {}
     }
     if checks.iter().any(Check::is_fault) {
         let is_starting = safeguards.status.is_starting() && replicas.is_some_and(|replicas| replicas.wanted > 0);
@@ -102,6 +106,19 @@ fn configuration(safeguards: &DeploymentSafeguards) -> Check {
     let fallback = if safeguards.configuration_in_force().is_some() { "the last valid one is" } else { "nothing is" };
     let hint = format!("Correct it with `kubectl edit deploymentsafeguards default`; until then {fallback} in force");
     Check::fault("configuration", error.to_string(), hint)
+}
+
+/// Until `create` has finished, the webhook fails open even if it was asked to fail closed.
+fn unfinished_command(safeguards: &DeploymentSafeguards) -> Option<Check> {
+    let is_unfinished = safeguards.unfinished_command() == Some(UnfinishedCommand::Create);
+    let hint = "If it was interrupted, run the same `kubectl safeguards create` again";
+    is_unfinished.then(|| Check::fault("installation", "`create` has not finished", hint))
+}
+
+/// GKE Autopilot, for one, allows no webhook for Nodes.
+fn nodes(safeguards: &DeploymentSafeguards, registration: &Registration) -> Option<Check> {
+    let refusal = registration.refusal_for_nodes().filter(|_| !safeguards.is_suspended())?;
+    Some(Check::warning("nodes", format!("edits to Nodes are not checked: {refusal}"), "Audits still judge Nodes"))
 }
 
 async fn replicas(cluster: &Cluster, deployment: Option<&Deployment>) -> Result<Check, ApiError> {

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
 pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
+/// The manifest's port for the webhook, which control planes can reach because kubelets use it too.
+const KUBELET_PORT: u16 = 10250;
 /// Selects the webhook's Pods and ReplicaSets.
 pub const POD_SELECTOR: &str = "app.kubernetes.io/name=kubectl-safeguards";
 
@@ -28,8 +30,9 @@ pub struct Hosting {
     /// It is set for an image that was built for one CPU architecture.
     pub architecture: Option<String>,
     pub replicas: u32,
-    /// With the host's network, the node's port for the webhook. Health checks and metrics take the next one.
-    pub host_port: Option<u16>,
+    pub host_network: bool,
+    /// The webhook's port, in place of the manifest's. Health checks and metrics then take the next one.
+    pub port: Option<u16>,
     pub pull_secrets: Vec<String>,
     /// An administrator may have changed these two in the cluster. `None` keeps the manifest's.
     pub resources: Option<ResourceRequirements>,
@@ -43,7 +46,8 @@ impl Default for Hosting {
             version: model::VERSION.into(),
             architecture: None,
             replicas: 2,
-            host_port: None,
+            host_network: false,
+            port: None,
             pull_secrets: Vec::new(),
             resources: None,
             tolerations: None,
@@ -52,6 +56,9 @@ impl Default for Hosting {
 }
 
 impl Hosting {
+    /// For a Pod that shares its address with a kubelet: on the host's network, and on EKS Fargate.
+    pub const PORT_BESIDE_KUBELET: u16 = 9443;
+
     /// Returns `None` if the cluster has no Deployment of the webhook.
     pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
         Ok(deployment(cluster).get().await?.as_ref().map(Self::of))
@@ -68,7 +75,8 @@ impl Hosting {
             version: labels.remove(VERSION_LABEL).unwrap_or_default(),
             architecture: pod.node_selector.unwrap_or_default().remove(ARCHITECTURE_LABEL),
             replicas: spec.replicas.unwrap_or_default() as u32,
-            host_port: if pod.host_network == Some(true) { port } else { None },
+            host_network: pod.host_network == Some(true),
+            port: port.filter(|port| *port != KUBELET_PORT),
             pull_secrets: pod.image_pull_secrets.into_iter().flatten().map(|secret| secret.name).collect(),
             resources: container.resources,
             tolerations: pod.tolerations,
@@ -87,7 +95,7 @@ impl Hosting {
         deployment["metadata"]["labels"][VERSION_LABEL] = self.version.as_str().into();
         let spec = &mut deployment["spec"];
         spec["replicas"] = self.replicas.into();
-        if self.host_port.is_some() {
+        if self.host_network {
             // A node has room for one such Pod, so the old one may have to go first.
             spec["strategy"]["rollingUpdate"] = json!({"maxUnavailable": 1, "maxSurge": 0});
         }
@@ -105,8 +113,10 @@ impl Hosting {
         if !self.pull_secrets.is_empty() {
             pod["imagePullSecrets"] = self.pull_secrets.iter().map(|name| json!({"name": name})).collect();
         }
-        if let Some(port) = self.host_port {
+        if self.host_network {
             pod["hostNetwork"] = true.into();
+        }
+        if let Some(port) = self.port.or(self.host_network.then_some(Self::PORT_BESIDE_KUBELET)) {
             let container = &mut pod["containers"][0];
             container["args"] =
                 json!(["serve", format!("--listen=:{port}"), format!("--metrics-listen=:{}", port + 1)]);
@@ -127,7 +137,8 @@ mod tests {
             image: "reg.io/a:1".into(),
             architecture: Some("arm64".into()),
             replicas: 3,
-            host_port: Some(9443),
+            host_network: true,
+            port: Some(9443),
             pull_secrets: vec!["pull".into()],
             resources: serde_json::from_value(json!({"limits": {"memory": "1Gi"}})).unwrap(),
             tolerations: serde_json::from_value(json!([{"operator": "Exists"}])).unwrap(),

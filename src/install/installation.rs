@@ -39,7 +39,7 @@ pub fn installation(hosting: &Hosting) -> Vec<Manifest> {
     for manifest in &mut manifests {
         if manifest.is("Deployment") {
             hosting.configure(&mut manifest.object);
-        } else if manifest.is("Namespace") && hosting.host_port.is_some() {
+        } else if manifest.is("Namespace") && hosting.host_network {
             manifest.object["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = "privileged".into();
         } else if manifest.is("CustomResourceDefinition") && !manifest.is_for_groups() {
             list_rules_in_schema(&mut manifest.object);

@@ -23,7 +23,7 @@ pub use error::{ImageError, InstallError};
 pub use hosting::Hosting;
 pub use image_source::{ImageOptions, ImageSource};
 pub use installation::{Manifest, installation};
-pub use platform::platform_namespaces;
+pub use platform::{default_hosting, platform_namespaces};
 pub use remove::{groups, leftovers};
 pub use version::{is_newer, version_in_tag};
 

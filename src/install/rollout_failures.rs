@@ -51,9 +51,10 @@ fn refused_pod(deployment: &Deployment) -> Option<RolloutFailure> {
 
 fn unscheduled(pod: &Pod, hosting: &Hosting) -> Option<RolloutFailure> {
     let message = or_empty(&condition(pod, "PodScheduled", "False")?.message);
-    let hint = match hosting.host_port {
-        Some(_) => "With --host-network each replica needs a node of its own: lower --replicas, or add a node",
-        None => "Free some room on a Linux node, or add one",
+    let hint = if hosting.host_network {
+        "With --host-network each replica needs a node of its own: lower --replicas, or add a node"
+    } else {
+        "Free some room on a Linux node, or add one"
     };
     Some(RolloutFailure { problem: format!("a Pod cannot be scheduled: {message}"), hint, may_be_temporary: true })
 }

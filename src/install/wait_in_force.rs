@@ -71,7 +71,11 @@ impl Installer<'_> {
         }
     }
 
-    async fn is_confirmed_within(&self, safeguards: &DeploymentSafeguards, limit: Duration) -> Result<bool, ApiError> {
+    async fn is_confirmed_within(
+        &self,
+        safeguards: &DeploymentSafeguards,
+        limit: Duration,
+    ) -> Result<bool, InstallError> {
         let started = Instant::now();
         let mut in_a_row = 0;
         while started.elapsed() < limit {
@@ -84,7 +88,12 @@ impl Installer<'_> {
         Ok(false)
     }
 
-    async fn is_in_force(&self, safeguards: &DeploymentSafeguards) -> Result<bool, ApiError> {
+    async fn is_in_force(&self, safeguards: &DeploymentSafeguards) -> Result<bool, InstallError> {
+        let latest = DeploymentSafeguards::require(self.cluster).await?;
+        // Any other later change still puts this one in force on its way.
+        if latest.is_suspended() != safeguards.is_suspended() {
+            return Err(InstallError::Overtaken { by: if latest.is_suspended() { "suspended" } else { "resumed" } });
+        }
         let canary_agrees = match canary::ask(self.cluster).await? {
             Canary::Answered { generation, .. } => !safeguards.is_suspended() && generation >= safeguards.generation(),
             Canary::Partial => false,
@@ -95,7 +104,6 @@ impl Installer<'_> {
             return Ok(false);
         }
         // Until the status records this spec as valid, an invalid edit would fall back to the spec before it.
-        let status = DeploymentSafeguards::require(self.cluster).await?.status;
-        Ok(status.observed_generation >= Some(safeguards.generation()))
+        Ok(latest.status.observed_generation >= Some(safeguards.generation()))
     }
 }

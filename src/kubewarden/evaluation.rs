@@ -79,7 +79,7 @@ impl<'g> Evaluation<'g> {
             if let Some(earlier) = results.iter().find(|result| std::ptr::eq(result.member, member)) {
                 return Ok(earlier.value());
             }
-            if member.may_block() && !input.context.may_block {
+            if !input.context.may_block && member.may_block(input) {
                 return Err(WouldBlock);
             }
             let started = SystemTime::now();

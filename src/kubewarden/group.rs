@@ -70,7 +70,6 @@ impl Group {
         }
         let group = Self::new(name.unwrap_or_default(), kind, spec)?;
         group.check_rules()?;
-        group.check_timeout()?;
         if group.tenant().is_some() {
             tenant::check_modules(&group.members, config)?;
         }
@@ -98,6 +97,9 @@ impl Group {
     pub fn new(name: &str, kind: GroupKind, spec: GroupSpec) -> Result<Self, ConfigError> {
         if spec.policies.is_empty() {
             return Err(ConfigError::new("policies", "a group needs at least one member"));
+        }
+        if !(1..=MAX_TIMEOUT_SECONDS).contains(&spec.timeout_seconds) {
+            return Err(ConfigError::new("timeoutSeconds", format!("must be from 1 to {MAX_TIMEOUT_SECONDS}")));
         }
         let mut members = Vec::new();
         for (name, member) in &spec.policies {
@@ -131,13 +133,6 @@ impl Group {
             }
         }
         Ok(())
-    }
-
-    fn check_timeout(&self) -> Result<(), ConfigError> {
-        match self.spec.timeout_seconds {
-            1..=MAX_TIMEOUT_SECONDS => Ok(()),
-            _ => Err(ConfigError::new("timeoutSeconds", format!("must be from 1 to {MAX_TIMEOUT_SECONDS}"))),
-        }
     }
 
     /// The namespace of a namespaced group.

@@ -52,6 +52,7 @@ impl GroupMatcher {
         let name = request.object.name();
         let namespace = if request.kind == Kind::Namespace { name } else { request.namespace };
         let is_protected = context.config.is_system(namespace)
+            || context.environment.cluster_state().belongs_to_platform(namespace)
             || protected_resources::contains(group_of(request.api_version), &resource_of(request, context), name);
         Ok(!is_protected && self.matcher.matches_object(request, context.environment, notes)?)
     }

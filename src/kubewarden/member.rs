@@ -121,9 +121,9 @@ impl Member {
     }
 
     /// Whether it can hold up its thread, by running WebAssembly or by waiting for a registry.
-    pub(crate) fn may_block(&self) -> bool {
+    pub(crate) fn may_block(&self, input: &MemberInput) -> bool {
         match &self.module {
-            MemberModule::Native(native) => native.contacts_registries(),
+            MemberModule::Native(native) => native.may_block(input),
             MemberModule::Wasm(_) => true,
         }
     }

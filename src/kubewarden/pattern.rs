@@ -72,9 +72,14 @@ impl Pattern {
         Ok(())
     }
 
+    /// The most work that searching this text can take.
+    pub fn steps(&self, text: &str) -> usize {
+        self.states.saturating_mul(text.len())
+    }
+
     /// A search cannot be interrupted, so one that could take too long is not started.
     fn check_cost(&self, text: &str, limits: &MemberLimits) -> Result<(), LimitError> {
-        if self.states.saturating_mul(text.len()) > MAX_STEPS {
+        if self.steps(text) > MAX_STEPS {
             return Err(LimitError::SearchTooCostly { text_bytes: text.len() });
         }
         limits.check_time()

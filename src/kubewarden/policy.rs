@@ -10,6 +10,7 @@ use model::edit;
 use model::json::copy_of_value;
 use model::path::FieldPath;
 
+use crate::evaluation::WouldBlock;
 use crate::member::MemberInput;
 use crate::{Decision, Evaluation, Group, GroupKind, GroupMode, Host, MemberOutcome};
 
@@ -117,7 +118,29 @@ impl GroupPolicy<'_> {
         }
         let pointer = context.arena.alloc_str(first_field_at_fault(&evaluation));
         let path = FieldPath::from_pointer(pointer, request.object.node);
-        group.add_finding(Finding { path, ..group.finding(message, status) }, admission);
+        let mut finding = Finding { path, ..group.finding(message, status) };
+        if finding.action == Action::Deny && evaluation.decision == Decision::Rejected {
+            match self.stored_object_fails_alike(&evaluation, request, context) {
+                Ok(true) => finding.action = Action::Warn,
+                Ok(false) => {}
+                Err(WouldBlock) => admission.would_block = true,
+            }
+        }
+        group.add_finding(finding, admission);
+    }
+
+    /// Scaling or restarting a workload must not be denied for what it has had all along.
+    fn stored_object_fails_alike(
+        &self,
+        evaluation: &Evaluation,
+        update: &Request,
+        context: &Context,
+    ) -> Result<bool, WouldBlock> {
+        let Some(stored) = update.old.filter(|old| update.object.keeps_pod_spec_of(old)) else { return Ok(false) };
+        // It is judged as a creation, so that a member which objects to the change itself still denies.
+        let request = &Request::new(stored, None, update.namespace, update.user, update.origin);
+        let of_stored = Evaluation::run(self.group, &MemberInput { request, context, host: self.host })?;
+        Ok(of_stored.decision == Decision::Rejected && of_stored.message() == evaluation.message())
     }
 }
 

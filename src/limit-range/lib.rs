@@ -7,12 +7,10 @@ use admission::rule::{Category, Rule, Severity, Target};
 use admission::{Admission, Attributes, Context, Notice, Operation, Origin, Policy, Request, example_pod};
 use model::edit::Edit;
 use model::kind::{BuiltIn, Kind};
-use model::limit_range::{Bounds, BrokenBound, Limits, ResourceLimits, Sizing, pod_total};
+use model::limit_range::{Bounds, BrokenBound, ResourceLimits, Sizing, pod_total};
 use model::node::Node;
 use model::path::FieldPath;
 use model::pod::{ContainerType, Pod, PodContainer};
-use model::quantity::Quantity;
-use model::view::View;
 
 pub static RULE: Rule = Rule {
     name: "limit-range",
@@ -49,7 +47,7 @@ impl Policy for LimitRanger {
         let (Some(pod), Some(all_limits)) = (request.object.pod(), state.limits(request.namespace)) else { return };
         let mut records = Vec::new();
         // Kubernetes takes the init containers last.
-        let mut containers: Vec<PodContainer> = limited_containers(pod).collect();
+        let mut containers: Vec<PodContainer> = pod.containers_with_resources().collect();
         containers.sort_by_key(|container| container.container_type == ContainerType::Init);
         for container in containers {
             let mut changes = Vec::new();
@@ -57,7 +55,7 @@ impl Policy for LimitRanger {
                 let side = |sizing: Sizing| if field == "requests" { sizing.request } else { sizing.limit };
                 let mut resources = Vec::new();
                 for (resource, limits) in &all_limits.0 {
-                    let written = side(written_sizing(container.node(), resource));
+                    let written = side(Sizing::written_in(container.node(), resource));
                     let (None, Some(default)) = (written, side(limits.defaults)) else { continue };
                     let path = container.path(&["resources", field, context.arena.alloc_str(resource)]);
                     admission.edits.push(Edit::set(path, Node::text(context.arena.alloc_str(&default.to_string()))));
@@ -111,30 +109,11 @@ struct Violation<'a> {
     message: String,
 }
 
-fn limited_containers<'p, 'a>(pod: &'p Pod<'a>) -> impl Iterator<Item = PodContainer<'p, 'a>> {
-    pod.containers().filter(|container| container.container_type != ContainerType::Ephemeral)
-}
-
-/// From the `resources` of a container, a Pod's spec or a claim's spec.
-fn written_sizing(parent: Node, resource: &str) -> Sizing {
-    let amount =
-        |field: &str| Option::<Quantity>::read(parent.get("resources").get(field).get(resource)).ok().flatten();
-    Sizing { request: amount("requests"), limit: amount("limits") }
-}
-
-/// An audit does not mutate, and judges a stored Pod as its replacement would be: with the defaults.
-fn with_defaults(written: Sizing, limits: &Limits) -> Sizing {
-    Sizing {
-        request: written.request.or(written.limit).or(limits.defaults.request),
-        limit: written.limit.or(limits.defaults.limit),
-    }
-}
-
 fn check_pod<'a>(pod: &Pod<'a>, all_limits: &ResourceLimits, violations: &mut Vec<Violation<'a>>) {
     for (resource, limits) in &all_limits.0 {
-        let of_pod = written_sizing(pod.spec_node, resource);
-        let sizing_of = |container: PodContainer| with_defaults(written_sizing(container.node(), resource), limits);
-        for container in limited_containers(pod) {
+        let of_pod = Sizing::written_in(pod.spec_node, resource);
+        let sizing_of = |container: PodContainer| limits.with_defaults(Sizing::written_in(container.node(), resource));
+        for container in pod.containers_with_resources() {
             let sizing = sizing_of(container);
             let messages = match (sizing.request, sizing.limit) {
                 (Some(request), Some(limit)) if request > limit && sizing.limit == limits.defaults.limit => {
@@ -155,7 +134,8 @@ fn check_pod<'a>(pod: &Pod<'a>, all_limits: &ResourceLimits, violations: &mut Ve
                 violations.push(Violation { path: container.path(&["resources"]), message });
             }
         }
-        let of_containers = pod_total(limited_containers(pod).map(|container| (container, sizing_of(container))));
+        let of_containers =
+            pod_total(pod.containers_with_resources().map(|container| (container, sizing_of(container))));
         if let (Some(needed), Some(request)) = (of_containers.request, of_pod.request)
             && needed > request
         {
@@ -176,7 +156,7 @@ fn check_pod<'a>(pod: &Pod<'a>, all_limits: &ResourceLimits, violations: &mut Ve
 fn check_claim(claim: Node, all_limits: &ResourceLimits, violations: &mut Vec<Violation>) {
     for (resource, limits) in &all_limits.0 {
         // Only a claim's request counts, against both bounds.
-        let request = written_sizing(claim.get("spec"), resource).request;
+        let request = Sizing::written_in(claim.get("spec"), resource).request;
         let bounds = Bounds { max_ratio: None, ..limits.claim };
         for message in broken_bounds(bounds, Sizing { request, limit: request }, resource, "PersistentVolumeClaim") {
             let message = message.replace(" limit is ", " request is ");

@@ -21,6 +21,7 @@ pub enum Kind {
     StorageClass,
     Node,
     LimitRange,
+    ResourceQuota,
     Namespace,
     Other,
 }
@@ -78,7 +79,7 @@ const fn built_in(
 const TEMPLATE: Option<&[&str]> = Some(&["spec", "template"]);
 
 /// Parents come before what they make, which a scan of a cluster relies on.
-pub static BUILT_IN: [BuiltIn; 14] = [
+pub static BUILT_IN: [BuiltIn; 15] = [
     built_in(Kind::Deployment, ["apps", "Deployment", "deployments", "deploy"], TEMPLATE),
     built_in(Kind::StatefulSet, ["apps", "StatefulSet", "statefulsets", "sts"], TEMPLATE),
     built_in(Kind::DaemonSet, ["apps", "DaemonSet", "daemonsets", "ds"], TEMPLATE),
@@ -92,6 +93,7 @@ pub static BUILT_IN: [BuiltIn; 14] = [
     built_in(Kind::StorageClass, ["storage.k8s.io", "StorageClass", "storageclasses", "sc"], None),
     built_in(Kind::Node, ["", "Node", "nodes", "no"], None),
     built_in(Kind::LimitRange, ["", "LimitRange", "limitranges", "limits"], None),
+    built_in(Kind::ResourceQuota, ["", "ResourceQuota", "resourcequotas", "quota"], None),
     built_in(Kind::Namespace, ["", "Namespace", "namespaces", "ns"], None),
 ];
 

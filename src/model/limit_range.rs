@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::pod::{ContainerType, PodContainer};
+use crate::node::Node;
+use crate::pod::{ContainerType, Pod, PodContainer};
 use crate::quantity::{Quantities, Quantity};
-use crate::view::view;
+use crate::view::{View, view};
 
 view! {
     struct LimitRangeSpec<'a> {
@@ -26,6 +27,15 @@ view! {
 pub struct Sizing {
     pub request: Option<Quantity>,
     pub limit: Option<Quantity>,
+}
+
+impl Sizing {
+    /// From the `resources` of a container, a Pod's spec or a claim's spec.
+    pub fn written_in(parent: Node, resource: &str) -> Self {
+        let amount =
+            |field: &str| Option::<Quantity>::read(parent.get("resources").get(field).get(resource)).ok().flatten();
+        Self { request: amount("requests"), limit: amount("limits") }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -83,6 +93,22 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// What a container has once Kubernetes has filled in the defaults.
+    pub fn with_defaults(&self, written: Sizing) -> Sizing {
+        Sizing {
+            request: written.request.or(written.limit).or(self.defaults.request),
+            limit: written.limit.or(self.defaults.limit),
+        }
+    }
+
+    /// The same for a whole Pod.
+    pub fn pod_with_defaults(&self, pod: &Pod, resource: &str) -> Sizing {
+        let containers = pod.containers_with_resources();
+        let total = pod_total(containers.map(|it| (it, self.with_defaults(Sizing::written_in(it.node(), resource)))));
+        let of_pod = Sizing::written_in(pod.spec_node, resource);
+        Sizing { request: of_pod.request.or(total.request).or(of_pod.limit), limit: of_pod.limit.or(total.limit) }
+    }
+
     /// Both sets of bounds hold, and the first default wins.
     fn and(self, other: Self) -> Self {
         Self {

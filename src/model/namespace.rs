@@ -6,6 +6,9 @@ pub const LABEL_PREFIX: &str = "pod-security.kubernetes.io/";
 /// The API server gives every Namespace this label, with its name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// AKS puts this label on the namespaces of its add-ons.
+pub const MANAGED_BY_AKS: (&str, &str) = ("kubernetes.azure.com/managedby", "aks");
+
 /// What Pod Security Admission does about a violation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SecurityMode {

@@ -2,8 +2,10 @@
 
 use super::kind::{self, CustomKind, Kind};
 use super::limit_range::LimitRangeSpec;
-use super::node::Node;
+use super::node::{Node, Value};
+use super::path::FieldPath;
 use super::pod::Pod;
+use super::resource_quota::Quota;
 use super::service::ServiceSpec;
 use super::view::{FieldError, StringMap, View, ViewResult, view};
 
@@ -59,6 +61,7 @@ pub enum Body<'a> {
     StorageClass { provisioner: &'a str },
     Node(NodeSpec<'a>),
     LimitRange(LimitRangeSpec<'a>),
+    ResourceQuota(Box<Quota>),
     Opaque,
 }
 
@@ -94,9 +97,33 @@ impl<'a> Object<'a> {
             (Kind::StorageClass, _) => Body::StorageClass { provisioner: View::read_field(node, "provisioner")? },
             (Kind::Node, _) => Body::Node(View::read_field(node, "spec")?),
             (Kind::LimitRange, _) => Body::LimitRange(View::read_field(node, "spec")?),
+            (Kind::ResourceQuota, _) => Body::ResourceQuota(Quota::read(node)?.into()),
             _ => Body::Opaque,
         };
-        Ok(Self { node, kind, api_version, kind_name, metadata: View::read_field(node, "metadata")?, body })
+        let object = Self { node, kind, api_version, kind_name, metadata: View::read_field(node, "metadata")?, body };
+        object.check_name_lengths()?;
+        Ok(object)
+    }
+
+    /// Every finding in a Pod may repeat these names. Kubernetes refuses longer ones too.
+    fn check_name_lengths(&self) -> ViewResult<()> {
+        const MAX_NAME: usize = 253;
+        let Some(pod) = self.pod() else { return Ok(()) };
+        let too_long = if self.name().len() > MAX_NAME {
+            Some(FieldPath::of(&["metadata", if self.metadata.name.is_empty() { "generateName" } else { "name" }]))
+        } else if self.metadata.namespace.len() > MAX_NAME {
+            Some(FieldPath::of(&["metadata", "namespace"]))
+        } else {
+            pod.containers()
+                .find(|container| container.name.len() > MAX_NAME)
+                .map(|container| container.path(&["name"]))
+        };
+        match too_long {
+            Some(path) => {
+                Err(FieldError::new(self.node.at(&path), format!("is longer than {MAX_NAME} characters")).under(&path))
+            }
+            None => Ok(()),
+        }
     }
 
     /// For an object whose fields cannot be read, or that a request does not carry, as on a deletion.
@@ -108,6 +135,29 @@ impl<'a> Object<'a> {
 
     pub fn pod(&self) -> Option<&Pod<'a>> {
         if let Body::Workload { pod, .. } = &self.body { Some(pod) } else { None }
+    }
+
+    /// True for scaling, labels, finalizers and `rollout restart`.
+    pub fn keeps_pod_spec_of(&self, old: &Object) -> bool {
+        let Some((new_pod, old_pod)) = self.pod().zip(old.pod()) else { return false };
+        if self.kind == Kind::CustomWorkload {
+            crate::meaning::is_same(new_pod.spec_node, old_pod.spec_node)
+        } else {
+            new_pod.spec_node == old_pod.spec_node
+        }
+    }
+
+    /// How many Pods it runs at once. A DaemonSet has one on each of `nodes`, if it tolerates them all.
+    pub fn pod_count(&self, nodes: usize) -> usize {
+        let spec = self.node.get("spec");
+        let count = match self.kind {
+            Kind::Pod => return 1,
+            Kind::DaemonSet => return nodes.max(1),
+            Kind::Job => spec.get("parallelism"),
+            Kind::CronJob => spec.get("jobTemplate").get("spec").get("parallelism"),
+            _ => spec.get("replicas"),
+        };
+        if let Value::Int(count) = count.value { count.try_into().unwrap_or_default() } else { 1 }
     }
 
     pub fn taints(&self) -> &[Taint<'a>] {

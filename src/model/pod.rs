@@ -300,6 +300,11 @@ impl<'a> Pod<'a> {
         self.containers().filter(|container| !container.is_placeholder())
     }
 
+    /// Those that take a share of the node. `kubectl debug` adds containers that do not.
+    pub fn containers_with_resources(&self) -> impl Iterator<Item = PodContainer<'_, 'a>> {
+        self.containers().filter(|container| container.container_type != ContainerType::Ephemeral)
+    }
+
     /// Those that best practices are about: not Istio's placeholder, and not those that `kubectl debug` adds.
     pub fn app_and_init_containers(&self) -> impl Iterator<Item = PodContainer<'_, 'a>> {
         self.containers_with_known_image().filter(|container| container.container_type != ContainerType::Ephemeral)

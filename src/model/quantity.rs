@@ -45,6 +45,10 @@ pub struct Quantity {
 }
 
 impl Quantity {
+    pub const fn whole(count: usize) -> Self {
+        Self { nanos: count as i128 * NANOS, unit: 0 }
+    }
+
     pub const fn millis(count: i128) -> Self {
         Self { nanos: count * NANOS_PER_MILLI, unit: 1 }
     }
@@ -189,6 +193,10 @@ pub struct Quantities<'a>(BTreeMap<&'a str, Quantity>);
 impl<'a> Quantities<'a> {
     pub fn get(&self, resource: &str) -> Option<Quantity> {
         self.0.get(resource).copied()
+    }
+
+    pub fn to_map(&self) -> BTreeMap<String, Quantity> {
+        self.0.iter().map(|(resource, quantity)| (resource.to_string(), *quantity)).collect()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {

@@ -129,9 +129,15 @@ impl<'a, T: View<'a>> View<'a> for Option<T> {
     }
 }
 
+/// In a list that rules read. Each item may get several findings, so this bounds the memory for one object.
+const MAX_ITEMS: usize = 10_000;
+
 impl<'a, T: View<'a>> View<'a> for Vec<T> {
     fn read_value(node: Node<'a>) -> ViewResult<Self> {
         let Value::List(items) = node.value else { return Err(FieldError::expected("a list", node)) };
+        if items.len() > MAX_ITEMS {
+            return Err(FieldError::new(node, format!("has more than {MAX_ITEMS} items")));
+        }
         let mut views = Vec::with_capacity(items.len());
         for (index, item) in items.iter().enumerate() {
             views.push(T::read(*item).map_err(|error| error.under(&FieldPath::default().index(index)))?);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use admission::config::pod_security::{AdmissionExemptions, LabelError, Standard, Standards};
-use admission::config::{ALWAYS_EXCLUDED, Configuration, PssLevel, PssVersion};
+use admission::config::{ALWAYS_EXCLUDED, Configuration, PssLevel};
 use admission::finding::{Action, Cause, Finding, Status};
 use admission::rule::{Category, Rule, Severity, Target};
 use admission::{Admission, Attributes, Context, Origin, Policy, ReadError, Request, example_pod};
@@ -244,11 +244,13 @@ fn is_listed(list: &[String], name: &str) -> bool {
     !name.is_empty() && list.iter().any(|listed| listed == name)
 }
 
-/// `latest`, and any pin beyond it, is the server's version, or else the configured one.
+/// Without a cluster, no version is later than the configured one.
 pub fn violation<'a>(pod: &Pod<'a>, standard: Standard, as_pod: bool, context: &Context) -> Option<Violation<'a>> {
-    let server_minor = context.environment.cluster_state().server_minor;
-    let newest = server_minor.map_or(context.config.spec.pod_security_standards_version, PssVersion::Minor);
-    crate::violation(&Scope { pod, level: standard.level, version: standard.version.min(newest), as_pod })
+    let mut scope = Scope::new(pod, standard.level, standard.version, as_pod, context.environment);
+    if scope.server_minor.is_none() {
+        scope.version = scope.version.min(context.config.spec.pod_security_standards_version);
+    }
+    crate::violation(&scope)
 }
 
 /// Whether an update changes a Pod's containers, images or profile annotations.

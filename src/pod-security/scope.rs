@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
+use admission::Environment;
 use admission::config::{PssLevel, PssVersion};
 use admission::finding::{ContainerRef, Finding};
 use admission::rule::Rule;
@@ -15,9 +16,24 @@ pub struct Scope<'s, 'a> {
     pub version: PssVersion,
     /// Whether to see a template as the Pod that it makes, with the defaults that only Pods get.
     pub as_pod: bool,
+    /// `None` without a cluster.
+    pub server_minor: Option<u32>,
 }
 
 impl<'s, 'a> Scope<'s, 'a> {
+    /// In a cluster, `latest` and any version beyond the server's mean the server's.
+    pub fn new(
+        pod: &'s Pod<'a>,
+        level: PssLevel,
+        version: PssVersion,
+        as_pod: bool,
+        environment: &dyn Environment,
+    ) -> Self {
+        let server_minor = environment.cluster_state().server_minor;
+        let version = version.min(server_minor.map_or(PssVersion::Latest, PssVersion::Minor));
+        Self { pod, level, version, as_pod, server_minor }
+    }
+
     pub fn since(&self, minor: u32) -> bool {
         self.version.is_at_least(minor)
     }

@@ -13,7 +13,13 @@ pub fn pod_security(rule: &str, standard: &str, pod_spec: &str) -> Vec<String> {
     let manifest = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: web}}, spec: {{{pod_spec}}}}}");
     let arena = Bump::new();
     let object = Object::read(model::yaml::parse(&arena, &manifest, 0).unwrap().root, &[]).unwrap();
-    let scope = Scope { pod: object.pod().unwrap(), level, version: version.parse().unwrap(), as_pod: true };
+    let scope = Scope {
+        pod: object.pod().unwrap(),
+        level,
+        version: version.parse().unwrap(),
+        as_pod: true,
+        server_minor: None,
+    };
     let mut findings = Vec::new();
     CHECKS.iter().find(|check| check.rule.name == rule).unwrap().run(&scope, &mut findings);
     findings.into_iter().map(|finding| finding.message).collect()

@@ -1,12 +1,10 @@
 //! Who is behind an object, which limits what may be done to it.
 
-use admission::Sender;
 use admission::config::RuleLevel;
 use admission::rule::Rule;
+use admission::{Environment, Request, Sender};
 use model::kind::Kind;
 use model::object::Object;
-
-use crate::RuleInput;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Authorship {
@@ -22,14 +20,13 @@ pub enum Authorship {
 }
 
 impl Authorship {
-    pub fn of(&RuleInput { object, old, sender, .. }: &RuleInput) -> Self {
+    pub fn of(request: &Request, sender: Sender, environment: &dyn Environment) -> Self {
         // Anyone can write the annotation on a new Pod, but nobody can add it to a stored one.
-        let is_mirror = old.unwrap_or(object).is_mirror_pod();
+        let is_mirror = request.old.unwrap_or(request.object).is_mirror_pod();
         match sender {
             Sender::Kubelet | Sender::Unknown if is_mirror => Self::Mirror,
-            Sender::Controller if object.kind.is_derived() => Self::Parent,
-            Sender::Person | Sender::Kubelet | Sender::System => Self::Author,
-            _ if object.controller().is_some() && object.kind != Kind::Node => Self::Operator,
+            Sender::Controller => Self::Parent,
+            _ if request.kind != Kind::Node && sender.is_owners_controller(request, environment) => Self::Operator,
             _ => Self::Author,
         }
     }

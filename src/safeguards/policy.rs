@@ -9,7 +9,7 @@ use model::path::FieldPath;
 
 use crate::authorship::Authorship;
 use crate::rules::SAFEGUARDS;
-use crate::{Mutation, RuleInput, all_rules, update};
+use crate::{Mutation, RuleInput, all_rules, recovery, update};
 
 pub struct Safeguards;
 
@@ -19,18 +19,21 @@ impl Policy for Safeguards {
         attributes.origin != Origin::Template { is_judged_as_new: true }
             && all_rules().iter().any(|rule| judges(rule, attributes))
             && context.config.strictest_level_in(attributes.namespace) != RuleLevel::Disabled
+            && !context.environment.cluster_state().belongs_to_platform(attributes.namespace)
     }
 
     fn mutate<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
         let config = context.config;
         let input = rule_input(request, context);
         let may_be_mutated = config.strictest_level_in(request.namespace) == RuleLevel::Enforce
-            && Authorship::of(&input).may_be_mutated(request.object)
-            && !request.old.is_some_and(|old| update::keeps_pod_spec(request.object, old));
+            && !request.old.is_some_and(|old| request.object.keeps_pod_spec_of(old))
+            && Authorship::of(request, input.sender, context.environment).may_be_mutated(request.object);
         if !may_be_mutated {
             return;
         }
         let exemptions = config.exemptions.for_object(request.object, request.namespace, context.environment);
+        let earlier_edits = admission.edits.len();
+        let earlier_notices = admission.notices.len();
         for safeguard in SAFEGUARDS {
             let (rule, Some(mutator)) = (safeguard.rule, safeguard.mutator) else { continue };
             let is_enforced = config.rule_level(rule) == RuleLevel::Enforce && (safeguard.is_configured)(config);
@@ -38,13 +41,17 @@ impl Policy for Safeguards {
                 mutator(&input, &mut Mutation { arena: context.arena, rule, exemptions: &exemptions, admission });
             }
         }
+        if admission.edits.len() > earlier_edits && recovery::is_recovery(request, context.environment) {
+            admission.edits.truncate(earlier_edits);
+            admission.notices.truncate(earlier_notices);
+        }
     }
 
     fn validate<'a>(&self, request: &Request<'_, 'a>, context: &Context<'a>, admission: &mut Admission<'a>) {
         let config = context.config;
         let input = rule_input(request, context);
         let in_namespace = config.strictest_level_in(request.namespace);
-        let authorship = Authorship::of(&input);
+        let authorship = Authorship::of(request, input.sender, context.environment);
         let level = |rule: &Rule| config.rule_level(rule).min(in_namespace).min(authorship.strictest_level(rule));
         let is_wanted =
             |rule: &Rule| level(rule) != RuleLevel::Disabled && judges(rule, request) && !context.is_past_deadline();
@@ -64,6 +71,13 @@ impl Policy for Safeguards {
         if let Some(old) = request.old {
             let stored_findings = || find(&RuleInput { object: old, ..input }, is_wanted);
             update::allow_existing(request.object, old, config, stored_findings, &mut findings);
+        }
+        if findings.iter().any(|it| recovery::is_spared(it, request))
+            && recovery::is_recovery(request, context.environment)
+        {
+            for finding in findings.iter_mut().filter(|it| recovery::is_spared(it, request)) {
+                finding.action = Action::Warn;
+            }
         }
 
         if context.is_past_deadline() {
@@ -116,11 +130,11 @@ fn find<'a>(input: &RuleInput<'_, 'a>, is_wanted: impl Fn(&Rule) -> bool) -> Vec
         }
     }
     let level = input.config.spec.pss_level();
-    let version = input.config.spec.pod_security_standards_version;
     if let Some(pod) = input.object.pod()
         && level != PssLevel::Privileged
     {
-        let scope = pod_security::Scope { pod, level, version, as_pod: true };
+        let version = input.config.spec.pod_security_standards_version;
+        let scope = pod_security::Scope::new(pod, level, version, true, input.environment);
         for check in pod_security::CHECKS.iter().filter(|check| is_wanted(check.rule)) {
             check.run(&scope, &mut findings);
         }
@@ -134,14 +148,10 @@ fn refuse(message: String, request: &Request, context: &Context, admission: &mut
     if level == RuleLevel::Disabled {
         return;
     }
-    // A finalizer can always be removed, and Nodes never fail closed for the cluster's own components.
-    let is_finalizing = request.old.is_some_and(|old| {
-        !old.node.get("metadata").get("deletionTimestamp").is_null()
-            && old.node.get("spec") == request.object.node.get("spec")
-    });
+    // Nodes never fail closed for the cluster's own components.
     let is_node_component = request.kind == Kind::Node
         && !matches!(Sender::of(request, context.config), Sender::Person | Sender::ServiceAccount | Sender::Unknown);
     let is_enforced = level == RuleLevel::Enforce && context.config.enforces_any_rule();
-    let action = if is_enforced && !is_finalizing && !is_node_component { Action::Deny } else { Action::Warn };
+    let action = if is_enforced && !is_node_component { Action::Deny } else { Action::Warn };
     admission.findings.push(Finding { action, ..Finding::new(&UNREADABLE, FieldPath::default(), message) });
 }

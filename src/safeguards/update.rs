@@ -10,11 +10,6 @@ use model::pod::{ContainerType, Pod};
 
 use crate::rules::{anti_affinity, latest_tag};
 
-/// True for scaling, labels, finalizers and `rollout restart`.
-pub fn keeps_pod_spec(object: &Object, old: &Object) -> bool {
-    object.pod().zip(old.pod()).is_some_and(|(new, old)| new.spec_node == old.spec_node)
-}
-
 /// Lowers to warnings the denials that this update is not to blame for.
 pub fn allow_existing<'a>(
     object: &Object<'a>,
@@ -26,7 +21,7 @@ pub fn allow_existing<'a>(
     if findings.iter().all(|finding| finding.action != Action::Deny) {
         return;
     }
-    let keeps_spec = keeps_pod_spec(object, old);
+    let keeps_spec = object.keeps_pod_spec_of(old);
     // Pods and Jobs are nearly immutable, so an update cannot be required to fix them.
     let must_comply = object.pod().is_some() && !keeps_spec && !object.kind.is_immutable();
     if must_comply && !config.spec.allow_existing_violations {

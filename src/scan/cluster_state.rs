@@ -3,7 +3,7 @@
 use admission::cluster_state::ClusterState;
 use admission::config::Fields;
 use bumpalo::Bump;
-use cluster::{ApiError, Cluster, DeploymentSafeguards, ListOptions, ResourceType, text};
+use cluster::{ApiError, Cluster, DeploymentSafeguards, IgnoreStatus, ListOptions, ResourceType, text};
 use model::json::JsonReader;
 use model::kind::Kind;
 use model::object::Object;
@@ -39,35 +39,43 @@ pub async fn read_cluster_state(
     namespaces: impl IntoIterator<Item = &str>,
     gaps: &mut Vec<Diagnostic>,
 ) -> Result<ClusterState, ApiError> {
-    let mut cluster_state = ClusterState::default();
-    cluster_state.server_minor = cluster.server_minor().await?;
-    cluster_state.is_built_in_admission_off =
-        DeploymentSafeguards::read(cluster).await?.is_some_and(|settings| !settings.is_built_in_admission_on());
-    for (namespace, kind) in
-        namespaces.into_iter().flat_map(|namespace| ClusterState::KINDS.map(|kind| (namespace, kind)))
-    {
-        let resource = ResourceType::of(kind);
-        let mut learn = |json: &str| {
-            let arena = Bump::new();
-            let node = JsonReader::for_api(&arena, usize::MAX).read(json).unwrap_or_default();
-            for object in Object::read_as(node, &resource.api_version, &resource.kind, &[]).iter() {
-                cluster_state.add(object.metadata.namespace, object);
+    let mut state = ClusterState::default();
+    state.server_minor = cluster.server_minor().await?;
+    state.is_built_in_admission_off =
+        DeploymentSafeguards::read(cluster).await?.is_some_and(|stored| !stored.is_built_in_admission_on());
+    for namespace in namespaces {
+        for kind in ClusterState::KINDS.into_iter().filter(|kind| *kind != Kind::Node) {
+            match add_objects(cluster, kind, namespace, &mut state).await {
+                Err(error) if error.is(ApiError::FORBIDDEN) => gaps.push(Diagnostic::general(error.to_string())),
+                other => other?,
             }
-        };
-        let read = if kind == Kind::Namespace && !namespace.is_empty() {
-            // Somebody with rights in one namespace can read it, but cannot list them all.
-            cluster
-                .get(&resource.at("", namespace))
-                .await
-                .map(|found| found.iter().for_each(|it| learn(&it.to_string())))
-        } else {
-            let learn_page = |items: &[&RawValue], _| items.iter().for_each(|item| learn(item.get()));
-            cluster.for_each_page(&resource.at(namespace, ""), ListOptions::default(), learn_page).await
-        };
-        match read {
-            Err(error) if error.is(ApiError::FORBIDDEN) => gaps.push(Diagnostic::general(error.to_string())),
-            other => other?,
         }
     }
-    Ok(cluster_state)
+    // Few users may list Nodes, and their size matters only to a mutation that would not fit the largest.
+    add_objects(cluster, Kind::Node, "", &mut state).await.ignore_status(&[ApiError::FORBIDDEN])?;
+    Ok(state)
+}
+
+async fn add_objects(cluster: &Cluster, kind: Kind, namespace: &str, state: &mut ClusterState) -> Result<(), ApiError> {
+    let resource = ResourceType::of(kind);
+    let mut add = |json: &str| {
+        let arena = Bump::new();
+        let node = JsonReader::for_api(&arena, usize::MAX).read(json).unwrap_or_default();
+        if let Ok(object) = Object::read_as(node, &resource.api_version, &resource.kind, &[]) {
+            state.add(object.metadata.namespace, &object);
+        }
+    };
+    if kind == Kind::Namespace && !namespace.is_empty() {
+        // Somebody with rights in one namespace can read it, but cannot list them all.
+        if let Some(found) = cluster.get(&resource.at("", namespace)).await? {
+            add(&found.to_string());
+        }
+        return Ok(());
+    }
+    let add_page = |items: &[&RawValue], _| {
+        for item in items {
+            add(item.get());
+        }
+    };
+    cluster.for_each_page(&resource.at(namespace, ""), ListOptions::default(), add_page).await
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use admission::finding::Finding;
-use admission::{Admission, Chain, Context, Origin, Request, Snapshot, UserInfo};
+use admission::{Admission, Chain, Context, Origin, Request, UserInfo};
 use bumpalo::Bump;
 use cluster::{Address, ApiError, DiscoveredType, IgnoreStatus, ResourceType};
 use model::edit::{self, Edit};
@@ -19,6 +19,7 @@ use source::{Diagnostic, fix};
 
 use crate::Purpose;
 use crate::live::{LiveScan, Visit};
+use crate::questions::LiveCluster;
 use crate::status::is_in_use;
 
 /// What becomes of an object whose workload is not among the results.
@@ -42,7 +43,7 @@ struct Waiting {
 pub struct Judge<'c> {
     pub scan: &'c LiveScan<'c>,
     pub chain: Chain<'c>,
-    pub environment: &'c Snapshot,
+    pub environment: &'c LiveCluster,
     pub user: UserInfo<'c>,
     /// The types that are being listed, parents first.
     pub types: &'c [DiscoveredType],
@@ -180,7 +181,7 @@ impl<'c> Collector<'c> {
             self.result_of.insert(result.uid.clone(), index);
         }
         let result = self.report.results.push_mut(result);
-        (self.visitor)(Visit { object, result, is_child_of_result: false, user, context });
+        (self.visitor)(Visit { object, mutated, result, is_child_of_result: false, user, context });
         Ok(())
     }
 
@@ -218,7 +219,7 @@ impl<'c> Collector<'c> {
             }
         }
         let result = &self.report.results[index];
-        (self.visitor)(Visit { object: made, result, is_child_of_result: true, user, context });
+        (self.visitor)(Visit { object: made, mutated: made.node, result, is_child_of_result: true, user, context });
         Ok(())
     }
 

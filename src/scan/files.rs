@@ -1,12 +1,17 @@
 //! Predicts what the cluster would do with the objects in files.
 
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
 use admission::cluster_state::ClusterState;
 use admission::config::Configuration;
-use admission::{Chain, Context, Environment, Origin, Request, Snapshot, StateRef, UserInfo};
+use admission::{Chain, Context, Environment, Origin, Question, Request, SearchedType, Snapshot, StateRef, UserInfo};
 use bumpalo::Bump;
+use cluster::Cluster;
 use jiff::Timestamp;
 use model::json::{copy_of_value, node_from_value};
 use model::kind::{self, Kind};
+use model::node::Node;
 use model::object::Object;
 use model::view::ViewResult;
 use model::yaml;
@@ -19,12 +24,14 @@ use source::{Diagnostic, Document, Manifest, Parsed};
 
 use crate::applied::applied;
 use crate::groups::PolicyGroups;
+use crate::questions::LiveCluster;
 use crate::{ResultOptions, StoredObjects, User, policies};
 
 pub struct FileScan<'c> {
     pub config: &'c Configuration,
     pub default_namespace: &'c str,
     pub user: &'c User,
+    pub cluster: Option<&'c Cluster>,
     /// Empty unless the files are judged against a cluster.
     pub stored: &'c StoredObjects,
     pub groups: &'c PolicyGroups,
@@ -33,14 +40,41 @@ pub struct FileScan<'c> {
 }
 
 /// The cluster, if there is one, with the files' objects in it.
-struct Files {
+struct Files<'f> {
     /// With all of them, so that the order of files does not matter to the rules.
-    all: Snapshot,
+    all: LiveCluster,
     /// With those that `kubectl apply` would have stored by now, for the members of groups.
     so_far: RwLock<ClusterState>,
+    documents: &'f [Document<'f, 'f>],
+    /// The API versions and kinds among them. Few questions are asked, so it is worked out on first use.
+    kinds: OnceLock<HashSet<(&'f str, &'f str)>>,
+    default_namespace: &'f str,
 }
 
-impl Environment for Files {
+impl<'f> Files<'f> {
+    fn objects(&self) -> impl Iterator<Item = Node<'f>> {
+        self.documents.iter().flat_map(|document| &document.manifests).map(|manifest| manifest.node)
+    }
+
+    fn has_kind(&self, api_version: &str, kind: &str) -> bool {
+        let kinds =
+            self.kinds.get_or_init(|| self.objects().map(|it| (it.str("apiVersion"), it.str("kind"))).collect());
+        kinds.contains(&(api_version, kind))
+    }
+
+    fn has_object_that_answers(&self, question: &Question) -> bool {
+        self.objects().any(|object| {
+            let namespace = object.get("metadata").get("namespace").as_str().unwrap_or(self.default_namespace);
+            let is_searched =
+                |it: &SearchedType| it.kind == object.str("kind") && it.api_version == object.str("apiVersion");
+            namespace == question.namespace()
+                && question.searched_types().iter().any(is_searched)
+                && question.is_answered_by(object)
+        })
+    }
+}
+
+impl Environment for Files<'_> {
     fn now(&self) -> Timestamp {
         self.all.now()
     }
@@ -52,6 +86,16 @@ impl Environment for Files {
     fn stored_so_far(&self) -> &dyn Environment {
         &self.so_far
     }
+
+    fn ask(&self, question: &Question) -> Option<bool> {
+        let in_files = match question {
+            Question::IsServed { api_version, kind } => self.has_kind(api_version, kind),
+            Question::SelectsWorkload { .. } => self.has_object_that_answers(question),
+            // The others are about what has happened in a cluster.
+            _ => return self.all.ask(question),
+        };
+        Some(in_files || self.all.ask(question) == Some(true))
+    }
 }
 
 impl FileScan<'_> {
@@ -61,7 +105,13 @@ impl FileScan<'_> {
         self.groups.add_api_types(&mut state);
         let so_far = if self.groups.depends_on_order() { state.clone() } else { ClusterState::default() };
         self.add_to_state(&documents, &mut state);
-        let files = Files { all: Snapshot::new(state), so_far: so_far.into() };
+        let files = Files {
+            all: LiveCluster::new(Snapshot::new(state), self.cluster),
+            so_far: so_far.into(),
+            documents: &documents,
+            kinds: OnceLock::new(),
+            default_namespace: self.default_namespace,
+        };
         let policies = policies::of_cluster(self.groups);
         let user_arena = Bump::new();
         let checker = Checker { scan: self, chain: Chain(&policies), files: &files, user: self.user.info(&user_arena) };
@@ -98,13 +148,13 @@ impl FileScan<'_> {
         let manifests = documents.par_iter().flat_map_iter(|document| &document.manifests).filter(is_kept);
         let objects: Vec<Object> = manifests.filter_map(|manifest| Object::read(manifest.node, &[]).ok()).collect();
         if !state.is_empty() {
-            // `kubectl apply` keeps a stored Namespace's other labels, so those stay known.
-            for object in objects.iter().filter(|object| object.kind != Kind::Namespace) {
+            // A Namespace keeps its other labels, a quota its usage and a Node its size.
+            for object in objects.iter().filter(|object| matches!(object.kind, Kind::Service | Kind::LimitRange)) {
                 state.remove(object.kind, object.namespace_or(self.default_namespace), object.name());
             }
         }
         for object in &objects {
-            state.add(object.namespace_or(self.default_namespace), object);
+            state.add_manifest(object.namespace_or(self.default_namespace), object);
         }
     }
 }
@@ -121,7 +171,7 @@ struct Batch<'s> {
 struct Checker<'c> {
     scan: &'c FileScan<'c>,
     chain: Chain<'c>,
-    files: &'c Files,
+    files: &'c Files<'c>,
     user: UserInfo<'c>,
 }
 
@@ -207,7 +257,7 @@ impl Checker<'_> {
             groups.store(&as_stored, namespace);
             let mut so_far = self.files.so_far.write();
             so_far.remove(object.kind, namespace, object.name());
-            so_far.add(namespace, &as_stored);
+            so_far.add_manifest(namespace, &as_stored);
         }
 
         let mutated = admission.object;
@@ -241,7 +291,7 @@ impl Checker<'_> {
             return object.namespace_or(default);
         }
         match object.metadata.namespace {
-            _ if !self.files.all.state.api_type(object.api_version, object.kind_name).is_namespaced => "",
+            _ if !self.files.all.snapshot.state.api_type(object.api_version, object.kind_name).is_namespaced => "",
             "" => default,
             given => given,
         }

@@ -2,6 +2,7 @@
 
 mod applied;
 pub mod audit;
+pub mod capacity;
 mod cluster_state;
 mod collector;
 mod error;
@@ -10,6 +11,7 @@ pub mod groups;
 pub mod live;
 mod policies;
 pub mod preview;
+mod questions;
 mod selection;
 mod status;
 mod stored;

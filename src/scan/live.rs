@@ -5,6 +5,7 @@ use admission::{Chain, Context, Snapshot, UserInfo};
 use bumpalo::Bump;
 use cluster::{Address, ApiError, Cluster, IgnoreStatus, ListOptions};
 use model::kind::classify;
+use model::node::Node;
 use model::object::Object;
 use report::{Gap, ObjectResult, Report};
 use serde_json::value::RawValue;
@@ -12,6 +13,7 @@ use source::Diagnostic;
 
 use crate::collector::{Collector, IfOwnerMissing, Judge};
 use crate::groups::PolicyGroups;
+use crate::questions::LiveCluster;
 use crate::selection::{Selector, judged_types};
 use crate::{Purpose, ResultOptions, ScanError, User, policies, read_cluster_state};
 
@@ -29,6 +31,8 @@ pub struct LiveScan<'c> {
 /// An object that has a result, or one that such an object has made and that is in use.
 pub struct Visit<'v, 'a> {
     pub object: &'v Object<'a>,
+    /// The object as it would be stored, if it were submitted anew.
+    pub mutated: Node<'a>,
     /// The result that it is reported under.
     pub result: &'v ObjectResult<'static>,
     /// Whether the result is that of the workload which made the object, and not its own.
@@ -57,7 +61,7 @@ impl LiveScan<'_> {
         let judge = Judge {
             scan: self,
             chain: Chain(&policies),
-            environment: &Snapshot::new(state),
+            environment: &LiveCluster::new(Snapshot::new(state), Some(self.cluster)),
             user: user.info(&user_arena),
             types: &types,
         };

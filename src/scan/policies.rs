@@ -5,7 +5,8 @@ use admission::rule::Rule;
 use limit_range::LimitRanger;
 use model::kind::Kind;
 use pod_security::plugin::{Enforcer, PodSecurityAdmission};
-use safeguards::Safeguards;
+use resource_quota::ResourceQuotas;
+use safeguards::{PlatformNamespaces, Safeguards};
 
 use crate::groups::PolicyGroups;
 
@@ -16,8 +17,10 @@ static DEFAULTS: PodSecurityAdmission = PodSecurityAdmission { enforcer: Enforce
 
 /// Those of the API server itself, and those of the webhook. Mutations run in this order.
 pub fn of_cluster(groups: &PolicyGroups) -> Vec<&dyn Policy> {
-    let mut policies: Vec<&dyn Policy> = vec![&LimitRanger, &Safeguards, &API_SERVER, &STAND_IN, &DEFAULTS];
+    let mut policies: Vec<&dyn Policy> =
+        vec![&LimitRanger, &PlatformNamespaces, &Safeguards, &API_SERVER, &STAND_IN, &DEFAULTS];
     policies.extend(groups.policies());
+    policies.push(&ResourceQuotas);
     policies
 }
 
@@ -30,7 +33,11 @@ pub fn of_webhook(groups: &PolicyGroups) -> Vec<&dyn Policy> {
 
 /// The rules that a configuration can name, and then the API server's own plugins.
 pub fn explained_rules() -> impl Iterator<Item = &'static Rule> {
-    safeguards::all_rules().iter().copied().chain([&pod_security::plugin::RULE, &limit_range::RULE])
+    safeguards::all_rules().iter().copied().chain([
+        &pod_security::plugin::RULE,
+        &limit_range::RULE,
+        &resource_quota::RULE,
+    ])
 }
 
 /// Whether any policy could judge a kind that has no typed view.

@@ -13,6 +13,7 @@ use model::view::ViewResult;
 use report::{ObjectResult, ReportedRule};
 use source::Diagnostic;
 
+use crate::capacity::Capacity;
 use crate::collector::admit_replacement;
 use crate::groups::{GroupOptions, PolicyGroups};
 use crate::live::{LiveScan, OnPage, Visit};
@@ -35,6 +36,9 @@ pub struct Preview {
     pub namespaces: BTreeMap<String, Impact>,
     /// Whether it would deny, mutate or strand anything that it does not today.
     pub has_new_impact: bool,
+    pub capacity: Capacity,
+    /// The namespaces that are left alone because AKS has labelled them as its own.
+    pub platform_namespaces: BTreeSet<String>,
     /// What could not be checked.
     pub errors: Vec<Diagnostic>,
     /// Whether the errors could hide a stranded workload.
@@ -163,6 +167,13 @@ impl Comparison<'_> {
         let object = visit.object;
         if !object.kind.runs_pods() || is_finished(object) || is_terminating(object) {
             return Ok(());
+        }
+        preview.capacity.add(visit);
+        let namespace = object.metadata.namespace;
+        if !self.old_config.is_system(namespace)
+            && visit.context.environment.cluster_state().belongs_to_platform(namespace)
+        {
+            preview.platform_namespaces.insert(namespace.into());
         }
         let rules = refusing_rules(next_pods(self.new_chain, visit, visit.context)?);
         // The old groups are asked either way, so that their errors can be compared with those of the new ones.

@@ -66,8 +66,10 @@ fn chart_note(chart: &Path) -> Diagnostic {
     Diagnostic::about(chart.join("templates").display(), advice)
 }
 
+/// Reading a pipe or a device could block. A broken link counts, so that it is reported.
 fn is_file(entry: &DirEntry) -> bool {
-    entry.file_type().is_some_and(|kind| kind.is_file() || (kind.is_symlink() && !entry.path().is_dir()))
+    let links_to_file = || entry.path().is_file() || !entry.path().exists();
+    entry.file_type().is_some_and(|kind| kind.is_file() || (kind.is_symlink() && links_to_file()))
 }
 
 fn has_manifest_extension(path: &Path) -> bool {

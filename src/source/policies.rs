@@ -47,7 +47,12 @@ pub fn read_policies(path: &Path, config: &Configuration) -> Result<Vec<Group>, 
             return Err(error.clone());
         }
         for node in parsed.nodes().filter(|node| is_group(node.str("apiVersion"), node.str("kind"))) {
-            groups.push(read_group(node, "default", config).map_err(|error| group_error(source, node, &error))?);
+            let group = read_group(node, "default", config).map_err(|error| group_error(source, node, &error))?;
+            if groups.iter().any(|earlier| earlier.name == group.name) {
+                let message = format!("there is already a policy group named {}", group.name);
+                return Err(Diagnostic::at(source, node.offset as usize, message));
+            }
+            groups.push(group);
         }
     }
     if groups.is_empty() {

@@ -17,15 +17,10 @@ use crate::rule::Rule;
 
 const DEFAULT_AUDIT_INTERVAL: Duration = Duration::from_secs(300);
 const MIN_AUDIT_INTERVAL: Duration = Duration::from_secs(5);
-/// Cloud controllers and node bootstrappers whose names do not start with `system:`.
-const PLATFORM_USERS: [&str; 6] = [
-    "aksService",
-    "acsService",
-    "nodeclient",
-    "eks:*",
-    "k3s-cloud-controller-manager",
-    "rke2-cloud-controller-manager",
-];
+pub const AKS_USERS: [&str; 3] = ["aksService", "acsService", "hcpService"];
+/// Other platforms' controllers and node bootstrappers whose names do not start with `system:`.
+const PLATFORM_USERS: [&str; 5] =
+    ["nodeclient", "eks:*", "talos:admin", "k3s-cloud-controller-manager", "rke2-cloud-controller-manager"];
 const DEFAULT_MODULES: &str = "ghcr.io/kubewarden/";
 
 #[derive(Debug)]
@@ -88,7 +83,7 @@ impl Configuration {
             system,
             exemptions: Exemptions::new(&spec.exemptions, rules)?,
             allowed_users: NamePatterns::new(
-                PLATFORM_USERS.into_iter().chain(spec.allowed_users.iter().map(String::as_str)),
+                AKS_USERS.into_iter().chain(PLATFORM_USERS).chain(spec.allowed_users.iter().map(String::as_str)),
             )
             .map_err(|why| ConfigError::new("allowedUsers", why))?,
             allowed_groups: NamePatterns::new(spec.allowed_groups.iter().map(String::as_str))

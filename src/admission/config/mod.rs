@@ -9,7 +9,7 @@ pub mod pod_security;
 mod registries;
 mod spec;
 
-pub use configuration::Configuration;
+pub use configuration::{AKS_USERS, Configuration};
 pub use exemption::{Exemption, Expiry, ObjectExemptions};
 pub use image_patterns::ImagePatterns;
 pub use levels::{FailurePolicy, InvalidVersion, Level, Mode, PssLevel, PssVersion, RuleLevel};

@@ -8,7 +8,7 @@ use model::text::did_you_mean;
 use serde::{Deserialize, Serialize};
 
 use super::{ConfigError, PssLevel, PssVersion};
-use crate::sender::is_controller;
+use crate::sender::is_in_kube_system;
 
 /// In the form of Kubernetes' `PodSecurityConfiguration`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -137,7 +137,7 @@ impl AdmissionSettings {
 
     /// Ways in which the exemptions will not do what their author may expect.
     pub fn caveats(&self, is_built_in_on: bool) -> Vec<String> {
-        let controllers = self.exemptions.usernames.iter().filter(|name| is_controller(name));
+        let controllers = self.exemptions.usernames.iter().filter(|name| is_in_kube_system(name));
         let mut caveats: Vec<String> =
             controllers.map(|name| format!("exempting {name} exempts everyone who can make its workloads")).collect();
         if is_built_in_on && self.exemptions != AdmissionExemptions::default() {

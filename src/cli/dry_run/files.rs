@@ -1,5 +1,8 @@
 //! `dry-run` for files, kustomizations and charts, with `--fix`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use admission::cluster_state::ClusterState;
 use admission::config::Configuration;
 use admission::{Context, Snapshot};
@@ -9,11 +12,12 @@ use report::Report;
 use scan::files::FileScan;
 use scan::suggestion::Suggestions;
 use scan::{StoredObjects, User};
-use source::fix::{self, Rewrite};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use source::fix::{self, Rewrite, Saved};
 use source::{Diagnostic, HelmChart, Inputs, parse_all};
 
 use super::DryRun;
-use crate::{Exit, suggest, terminal};
+use crate::{Exit, prompt, suggest, terminal};
 
 /// `--fix` judges the files again once it has changed them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +57,7 @@ impl DryRun {
         if !self.fix {
             return self.present(report);
         }
-        let saved = fix::save(&rewrites, &inputs.kustomizations);
+        let saved = save_whole_files(&rewrites, &inputs)?;
         for diagnostic in &saved.left_alone {
             terminal::warning(&printable(&diagnostic.to_string()));
         }
@@ -103,8 +107,32 @@ impl DryRun {
         let mut options = self.result_options();
         options.with_diff &= pass == Pass::First;
         let wants_rewrites = self.fix && pass == Pass::First;
-        let scan =
-            FileScan { config, default_namespace: namespace, user, stored: &stored, groups, options, wants_rewrites };
+        let scan = FileScan {
+            config,
+            default_namespace: namespace,
+            user,
+            cluster,
+            stored: &stored,
+            groups,
+            options,
+            wants_rewrites,
+        };
         Ok(scan.run(parsed, cluster_state))
     }
+}
+
+/// Ctrl-C takes effect between files, so that it leaves none half written and no temporary one behind.
+fn save_whole_files(rewrites: &[Rewrite], inputs: &Inputs) -> anyhow::Result<Saved> {
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    let has_ended = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, has_ended.clone())?;
+        signal_hook::flag::register(signal, is_interrupted.clone())?;
+    }
+    let saved = fix::save(rewrites, &inputs.kustomizations, &is_interrupted);
+    has_ended.store(true, Ordering::SeqCst);
+    if is_interrupted.load(Ordering::SeqCst) {
+        return Err(prompt::Interrupted.into());
+    }
+    Ok(saved)
 }

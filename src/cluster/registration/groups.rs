@@ -1,6 +1,8 @@
 //! The policy groups' registration, which has a webhook for each group.
 
 use admission::config::{Configuration, FailurePolicy, is_glob};
+use admission::deletion;
+use admission::matching::{ResourceRule, RuleOperation};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -8,7 +10,7 @@ use kubewarden::{Group, GroupMode, protected_resources};
 use serde::Serialize;
 use serde_json::json;
 
-use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, non_empty};
+use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, non_empty, not_the_platforms};
 use super::{Registration, Webhook};
 use crate::{Address, StoredGroup, text, types};
 
@@ -80,24 +82,32 @@ fn namespace_selector(group: &Group, excluded_names: &[&str]) -> LabelSelector {
     let mut selector = without_empty_parts(group.spec.namespace_selector.clone().unwrap_or_default());
     let expressions = selector.match_expressions.get_or_insert_default();
     expressions.push(namespace_name("NotIn", excluded_names));
+    expressions.push(not_the_platforms());
     if let Some(namespace) = group.tenant() {
         expressions.push(namespace_name("In", &[namespace]));
     }
     selector
 }
 
-/// The group's own conditions, after one that keeps it away from protected resources and excluded namespaces.
+/// The group's own conditions, and one that keeps it away from protected resources, excluded namespaces and
+/// deletions that are under way.
 fn match_conditions(group: &Group, excluded_globs: &[&str]) -> Vec<MatchCondition> {
     let mut limits = Vec::from_iter(protected_resources::condition(&group.spec.rules));
     if !excluded_globs.is_empty() {
         limits.push(format!("!(has(request.namespace) && {})", namespace_matches(excluded_globs)));
     }
-    let mut conditions = Vec::new();
+    let sees_stored_objects = |rule: &ResourceRule| {
+        rule.covers_operation(RuleOperation::Update) || rule.covers_operation(RuleOperation::Delete)
+    };
+    if group.spec.rules.iter().any(sees_stored_objects) {
+        limits.push(deletion::match_condition());
+    }
+    // Ours comes last, so that the API server's errors number the group's conditions as their author does.
+    let mut conditions = group.spec.match_conditions.clone();
     if !limits.is_empty() {
         let name = "kubectl-safeguards.dev/within-reach".into();
         conditions.push(MatchCondition { name, expression: limits.join(" && ") });
     }
-    conditions.extend(group.spec.match_conditions.iter().cloned());
     conditions
 }
 

@@ -108,7 +108,7 @@ async fn write_phase(
     };
     let Some(ca_bundle) = ca_bundle else { return Ok(false) };
     let webhooks = SafeguardsWebhooks { config: &config, safeguards: &safeguards, ca_bundle: &ca_bundle, phase };
-    registration.write(&safeguards, webhooks.all()).await
+    registration.write_with_nodes_if_allowed(&safeguards, webhooks.all()).await
 }
 
 /// Returns `None` if nothing should be registered.

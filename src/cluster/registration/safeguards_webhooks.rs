@@ -3,14 +3,16 @@
 //! Every field that the API server would default is set here, so that a stored webhook equals the derived one unless
 //! somebody has changed it.
 
-use admission::config::{self, Configuration, PssLevel, is_glob};
+use admission::config::{self, AKS_USERS, Configuration, PssLevel, is_glob};
 use admission::rule::{Rule, kinds_judged_by};
+use admission::{deletion, made_by_controller_condition};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use model::kind::{BUILT_IN, BuiltIn, Kind};
+use model::namespace::MANAGED_BY_AKS;
 
-use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, non_empty};
+use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, not_the_platforms};
 use super::{Phase, Webhook};
 use crate::{DeploymentSafeguards, GroupDefinitions, canary, types};
 
@@ -19,10 +21,14 @@ const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
 
 const NOT_FROM_A_KUBELET: &str =
     "request.operation != 'UPDATE' || !request.userInfo.username.startsWith('system:node:')";
-const NOT_FROM_A_PARENT: &str = "!(request.resource.resource in ['pods', 'replicasets', 'jobs'] && \
-                                 request.resource.group in ['', 'apps', 'batch'] && \
-                                 (request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || \
-                                 request.userInfo.username == 'system:kube-controller-manager'))";
+/// Labels can also be written through `nodes/status`. Its many other updates are of no concern.
+const NOT_ONLY_STATUS: &str = "!has(request.subResource) || request.subResource != 'status' || \
+                               (has(object.metadata.labels) ? object.metadata.labels : {}) != \
+                               (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})";
+/// The start of the name of the webhook for Nodes.
+pub const NODES_PREFIX: &str = "nodes.";
+/// The start of the name of the webhook that guards the platform's label.
+pub const NAMESPACES_PREFIX: &str = "namespaces.";
 
 pub struct SafeguardsWebhooks<'a> {
     pub config: &'a Configuration,
@@ -37,9 +43,12 @@ impl SafeguardsWebhooks<'_> {
         webhooks.extend(self.for_cluster_scoped_kinds());
         if self.phase == Phase::Validate {
             webhooks.extend(self.for_pod_security());
+            webhooks.push(self.for_own_namespace());
             if self.safeguards.group_definitions() == Some(GroupDefinitions::Ours) {
                 webhooks.push(self.for_checking_groups());
             }
+        } else {
+            webhooks.push(self.for_platform_label());
         }
         webhooks.push(self.for_canary());
         webhooks
@@ -67,20 +76,22 @@ impl SafeguardsWebhooks<'_> {
     fn namespaced(&self, prefix: &str, fails_closed: bool, skipped: &[&str], only: Option<&[&str]>) -> Webhook {
         let excluded = self.config.spec.exclusions().chain(skipped.iter().copied());
         let (globs, names): (Vec<&str>, Vec<&str>) = excluded.partition(|pattern| is_glob(pattern));
-        let mut conditions = Vec::new();
+        let mut conditions = vec![not_finishing_a_deletion()];
         if !globs.is_empty() {
             conditions.push(condition("not-excluded", &format!("!{}", namespace_matches(&globs))));
         }
         if let Some(patterns) = only {
             conditions.push(condition("at-warn", &namespace_matches(patterns)));
         }
+        let mut selector = namespaces("NotIn", &names);
+        selector.match_expressions.get_or_insert_default().push(not_the_platforms());
         // If no rule judges the Pods that controllers make, replacing a Pod should not depend on the webhook.
         if self.phase == Phase::Mutate || !self.judges_every_pod() {
-            conditions.push(condition("not-from-a-parent", NOT_FROM_A_PARENT));
+            conditions.push(condition("not-from-a-parent", &format!("!({})", made_by_controller_condition())));
         }
         Webhook {
-            namespace_selector: Some(namespaces("NotIn", &names)),
-            match_conditions: non_empty(conditions),
+            namespace_selector: Some(selector),
+            match_conditions: Some(conditions),
             ..self.webhook(prefix, fails_closed, self.namespaced_rules())
         }
     }
@@ -94,10 +105,13 @@ impl SafeguardsWebhooks<'_> {
         }
         if !nodes.is_empty() {
             // This always fails open, since the webhook's own Pods need nodes to run on.
-            webhooks.push(Webhook {
-                match_conditions: Some(vec![condition("not-from-a-kubelet", NOT_FROM_A_KUBELET)]),
-                ..self.webhook("nodes.", false, rules_for(nodes))
-            });
+            let mut rules = rules_for(nodes);
+            let mut conditions = vec![condition("not-from-a-kubelet", NOT_FROM_A_KUBELET), not_finishing_a_deletion()];
+            if self.phase == Phase::Validate {
+                rules.push(rule("", "v1", "nodes/status", &["UPDATE"], "Cluster"));
+                conditions.push(condition("not-only-status", NOT_ONLY_STATUS));
+            }
+            webhooks.push(Webhook { match_conditions: Some(conditions), ..self.webhook(NODES_PREFIX, false, rules) });
         }
         webhooks
     }
@@ -142,6 +156,34 @@ impl SafeguardsWebhooks<'_> {
         listed.filter(|name| !is_glob(name) && !config::ALWAYS_EXCLUDED.contains(name)).collect()
     }
 
+    /// The label exempts a namespace for good, so this fails closed. It sees only a tenant's attempt to add the label.
+    fn for_platform_label(&self) -> Webhook {
+        let (key, value) = MANAGED_BY_AKS;
+        let is_new = format!(
+            "oldObject == null || !has(oldObject.metadata.labels) || !('{key}' in oldObject.metadata.labels) || \
+             oldObject.metadata.labels['{key}'] != '{value}'"
+        );
+        let is_not_aks = format!("!(request.userInfo.username in {AKS_USERS:?})");
+        let resources = ["namespaces", "namespaces/status", "namespaces/finalize"];
+        let rules = resources.map(|resource| rule("", "v1", resource, CREATE_AND_UPDATE, "Cluster"));
+        Webhook {
+            object_selector: Some(LabelSelector {
+                match_labels: Some([(key.into(), value.into())].into()),
+                match_expressions: None,
+            }),
+            match_conditions: Some(vec![condition("adds-the-label", &is_new), condition("not-from-aks", &is_not_aks)]),
+            ..self.webhook(NAMESPACES_PREFIX, true, rules.into())
+        }
+    }
+
+    /// The registrations would outlive the webhook's namespace, and those that fail closed would refuse everything.
+    fn for_own_namespace(&self) -> Webhook {
+        Webhook {
+            namespace_selector: Some(namespaces("In", &[config::NAMESPACE])),
+            ..self.webhook("own-namespace.", false, vec![rule("", "v1", "namespaces", &["DELETE"], "Cluster")])
+        }
+    }
+
     /// Refuses an invalid policy group when it is applied.
     fn for_checking_groups(&self) -> Webhook {
         let rules = types::GROUPS.map(|group| rule(group.group(), "v1", &group.plural, CREATE_AND_UPDATE, "*"));
@@ -157,6 +199,7 @@ impl SafeguardsWebhooks<'_> {
         let labels = [(canary::LABEL.into(), "true".into())].into();
         Webhook {
             object_selector: Some(LabelSelector { match_labels: Some(labels), match_expressions: None }),
+            match_conditions: None,
             ..self.webhook("canary.", false, rules)
         }
     }
@@ -194,7 +237,7 @@ impl SafeguardsWebhooks<'_> {
         rules
     }
 
-    /// A webhook with no selectors or conditions. Its name starts with `prefix`.
+    /// A webhook with no selectors. Its name starts with `prefix`.
     fn webhook(&self, prefix: &str, fails_closed: bool, rules: Vec<RuleWithOperations>) -> Webhook {
         let phase = self.phase.name();
         Webhook {
@@ -205,7 +248,7 @@ impl SafeguardsWebhooks<'_> {
             match_policy: Some("Equivalent".into()),
             namespace_selector: Some(LabelSelector::default()),
             object_selector: Some(LabelSelector::default()),
-            match_conditions: None,
+            match_conditions: Some(vec![not_finishing_a_deletion()]),
             side_effects: "None".into(),
             timeout_seconds: Some(TIMEOUT_SECONDS),
             admission_review_versions: vec!["v1".into()],
@@ -224,6 +267,10 @@ impl SafeguardsWebhooks<'_> {
 
 fn condition(name: &str, expression: &str) -> MatchCondition {
     MatchCondition { name: name.into(), expression: expression.into() }
+}
+
+fn not_finishing_a_deletion() -> MatchCondition {
+    condition("not-finishing-a-deletion", &deletion::match_condition())
 }
 
 fn namespaces(operator: &str, names: &[&str]) -> LabelSelector {

@@ -8,7 +8,10 @@ use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::Webhook;
+use super::safeguards_webhooks::{NAMESPACES_PREFIX, NODES_PREFIX};
 use crate::{Address, ApiError, Cluster, DeploymentSafeguards, Lossless, MANAGED_BY_LABEL, MANAGER, ObjectApi};
+
+const NODES_REFUSED: &str = "kubectl-safeguards.dev/nodes-refused";
 
 /// The keys of the expressions that AKS's admissions enforcer adds to every namespace selector.
 const ADDED_BY_AKS: [&str; 2] = ["control-plane", "kubernetes.azure.com/managedby"];
@@ -37,7 +40,9 @@ impl<'c> Registration<'c> {
     }
 
     pub fn fails_closed(&self) -> bool {
-        self.webhooks().iter().any(|webhook| webhook.failure_policy.as_deref() == Some("Fail"))
+        // The guard on AKS's label always does, and stands in nobody else's way.
+        let mut others = self.webhooks().iter().filter(|webhook| !webhook.name.starts_with(NAMESPACES_PREFIX));
+        others.any(|webhook| webhook.failure_policy.as_deref() == Some("Fail"))
     }
 
     /// The CAs that the API server trusts, in PEM. All of our webhooks have the same ones.
@@ -51,7 +56,34 @@ impl<'c> Registration<'c> {
         if webhooks.is_empty() {
             return self.remove().await;
         }
-        let desired = self.desired(owner, webhooks);
+        self.write_if_changed(self.desired(owner, webhooks)).await
+    }
+
+    /// As `write`. If the cluster refuses a webhook for Nodes, as GKE Autopilot does, it goes on without, and records why.
+    pub async fn write_with_nodes_if_allowed(
+        &self,
+        owner: &DeploymentSafeguards,
+        mut webhooks: Vec<Webhook>,
+    ) -> Result<bool, ApiError> {
+        let is_for_nodes = |webhook: &Webhook| webhook.name.starts_with(NODES_PREFIX);
+        let refusal = match self.write(owner, webhooks.clone()).await {
+            Err(refusal) if refusal.is_from_admission() && webhooks.iter().any(is_for_nodes) => refusal,
+            outcome => return outcome,
+        };
+        webhooks.retain(|webhook| !is_for_nodes(webhook));
+        let mut desired = self.desired(owner, webhooks);
+        // The first refusal stays, since one that is worded anew each time would cause an endless series of writes.
+        let reason = self.refusal_for_nodes().map_or_else(|| refusal.to_string(), String::from);
+        desired.annotations_mut().insert(NODES_REFUSED.into(), reason);
+        self.write_if_changed(desired).await
+    }
+
+    /// Why it has no webhook for Nodes, although a rule needs one.
+    pub fn refusal_for_nodes(&self) -> Option<&str> {
+        self.current.as_ref()?.annotations().get(NODES_REFUSED).map(String::as_str)
+    }
+
+    async fn write_if_changed(&self, desired: Lossless<WebhookConfiguration>) -> Result<bool, ApiError> {
         if let Some(current) = &self.current
             && without_aks_additions(current) == without_aks_additions(&desired)
         {
@@ -89,6 +121,7 @@ impl<'c> Registration<'c> {
         desired.metadata.owner_references = owner.owner_ref(&()).map(|owner| vec![owner]);
         desired.labels_mut().insert(MANAGED_BY_LABEL.into(), MANAGER.into());
         desired.annotations_mut().insert("admissions.enforcer/disabled".into(), "true".into());
+        desired.annotations_mut().remove(NODES_REFUSED);
         desired.webhooks = webhooks;
         desired
     }

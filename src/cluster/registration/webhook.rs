@@ -39,6 +39,12 @@ pub fn namespace_name(operator: &str, namespaces: &[&str]) -> LabelSelectorRequi
     }
 }
 
+/// Leaves out the namespaces of AKS's add-ons, whenever they are installed.
+pub fn not_the_platforms() -> LabelSelectorRequirement {
+    let (key, value) = model::namespace::MANAGED_BY_AKS;
+    LabelSelectorRequirement { key: key.into(), operator: "NotIn".into(), values: Some(vec![value.into()]) }
+}
+
 /// A CEL expression for globs, which a selector cannot express. The configuration allows only letters, digits, `-`,
 /// `*` and `?` in a pattern, so nothing needs quoting.
 pub fn namespace_matches(patterns: &[&str]) -> String {

@@ -25,7 +25,8 @@ pub(crate) trait NativeModule: Send + Sync {
     /// An error makes the member fail, which is neither an acceptance nor a rejection.
     fn validate(&self, input: &MemberInput, limits: &MemberLimits) -> Result<MemberOutcome, NativeError>;
 
-    fn contacts_registries(&self) -> bool {
+    /// Whether judging this request may take long, as it does when a registry must answer.
+    fn may_block(&self, _input: &MemberInput) -> bool {
         false
     }
 }

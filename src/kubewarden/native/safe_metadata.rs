@@ -73,6 +73,14 @@ pub(super) fn build(field: MetadataField, settings: &Fields) -> BuildResult {
 }
 
 impl NativeModule for SafeMetadata {
+    fn may_block(&self, input: &MemberInput) -> bool {
+        /// About a millisecond at worst.
+        const MAX_QUICK_STEPS: usize = 100_000;
+        let present = input.request.object.node.get("metadata").get(self.field.name());
+        let steps = self.constrained.iter().map(|(key, pattern)| pattern.steps(present.str(key)));
+        steps.fold(0, usize::saturating_add) > MAX_QUICK_STEPS
+    }
+
     fn validate(&self, input: &MemberInput, limits: &MemberLimits) -> Result<MemberOutcome, NativeError> {
         let field = self.field.name();
         let present = input.request.object.node.get("metadata").get(field);

@@ -70,7 +70,7 @@ impl VerifySignatures {
 }
 
 impl NativeModule for VerifySignatures {
-    fn contacts_registries(&self) -> bool {
+    fn may_block(&self, _input: &MemberInput) -> bool {
         true
     }
 

@@ -15,6 +15,8 @@ pub const MAX_DEPTH: usize = 127;
 const MAX_EXPANSION: usize = 4 << 20;
 /// Aliases may also not multiply a document by more than this, or many small bombs would make a large one.
 const MAX_EXPANSION_RATIO: usize = 200;
+/// Judging takes memory for each value, however short it is. So aliases may add only this many for each byte.
+const MAX_ALIASED_VALUES_PER_BYTE: usize = 3;
 
 #[derive(Debug)]
 pub struct SyntaxError {
@@ -41,8 +43,10 @@ pub fn parse<'a>(arena: &'a Bump, text: &'a str, base: usize) -> Result<Tree<'a>
         anchors: Vec::new(),
         repeated_keys: Vec::new(),
         size: 0,
+        values: 0,
         deepest: 0,
         expansion_left: (text.len() * MAX_EXPANSION_RATIO).min(MAX_EXPANSION),
+        aliased_values_left: text.len() * MAX_ALIASED_VALUES_PER_BYTE,
     };
     let mut root = Node::default();
     loop {
@@ -83,6 +87,7 @@ fn too_deep(offset: u32) -> SyntaxError {
 struct Anchor<'a> {
     node: Node<'a>,
     size: usize,
+    values: usize,
     height: usize,
 }
 
@@ -96,8 +101,11 @@ struct Loader<'a> {
     repeated_keys: Vec<Entry<'a>>,
     /// Roughly the bytes of JSON so far. Aliases share their nodes, but whoever walks the tree pays in full.
     size: usize,
+    /// The values so far, with those that aliases have added.
+    values: usize,
     deepest: usize,
     expansion_left: usize,
+    aliased_values_left: usize,
 }
 
 /// Marks the entries that a `<<` brought in, until their map is closed.
@@ -127,8 +135,10 @@ impl<'a> Loader<'a> {
 
     fn node(&mut self, event: Event<'a>, offset: u32, depth: usize) -> Result<Node<'a>, SyntaxError> {
         let size_before = self.size;
+        let values_before = self.values;
         let deepest_before = std::mem::take(&mut self.deepest);
         self.size += 4;
+        self.values += 1;
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => (
                 self.scalar(text, style, tag.as_deref()).map_err(|message| error(offset, message.to_string()))?,
@@ -144,7 +154,7 @@ impl<'a> Loader<'a> {
             self.anchors.resize(self.anchors.len().max(anchor + 1), None);
             let size = self.size - size_before;
             let height = self.deepest.saturating_sub(depth);
-            self.anchors[anchor] = Some(Anchor { node, size, height });
+            self.anchors[anchor] = Some(Anchor { node, size, values: self.values - values_before, height });
         }
         self.deepest = self.deepest.max(deepest_before);
         Ok(node)
@@ -188,6 +198,11 @@ impl<'a> Loader<'a> {
                 offset,
                 format!("aliases expand this document by more than {mebibytes} MiB or {MAX_EXPANSION_RATIO} times"),
             )
+        })?;
+        self.values += anchor.values;
+        self.aliased_values_left = self.aliased_values_left.checked_sub(anchor.values).ok_or_else(|| {
+            let limit = MAX_ALIASED_VALUES_PER_BYTE;
+            error(offset, format!("aliases expand this document by more than {limit} values for each of its bytes"))
         })?;
         Ok(anchor.node.value)
     }

@@ -7,7 +7,7 @@ use admission::example_pod;
 use admission::finding::Finding;
 use admission::rule::{Category, Rule, Severity, Target};
 
-use crate::kubernetes_wording::{CheckFindings, Forbidden, plural, quoted};
+use crate::kubernetes_wording::{CheckFindings, Forbidden, joined, plural, quoted};
 use crate::{Check, Scope};
 
 pub const ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
@@ -65,6 +65,10 @@ fn describe(found: &CheckFindings) -> Forbidden {
     let pod = found.scope.pod;
     let is_annotation = |finding: &Finding| finding.path.passes_through("annotations");
     let annotations = found.only(is_annotation);
+    if scope.server_minor.is_some_and(|minor| minor < 30) {
+        let reason = if annotations.len() == 1 { "forbidden AppArmor profile" } else { "forbidden AppArmor profiles" };
+        return Forbidden::new(reason, joined(annotations.annotations()));
+    }
     let fields = found.only(|finding| !is_annotation(finding));
 
     // The API server copies a new Linux Pod's annotation into its container, unless a field already says the same.

@@ -71,7 +71,8 @@ fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
 }
 
 const FALLBACK_LABEL: &str = "default-antiaffinity-applabel";
-const TOPOLOGY_KEY: &str = "kubernetes.io/hostname";
+const HOSTNAME_KEY: &str = "kubernetes.io/hostname";
+const ZONE_KEY: &str = "topology.kubernetes.io/zone";
 
 /// Gives a workload that says nothing about placement a preference for separate nodes.
 fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
@@ -86,22 +87,26 @@ fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
     let (key, value) = match ["app", "app.kubernetes.io/name", FALLBACK_LABEL].into_iter().find_map(existing) {
         Some(label) => label,
         None => {
-            let Some(value) = label_value(object.metadata.name, arena) else { return };
+            let Some(value) = label_value(object.name(), arena) else { return };
             mutation.edit(Edit::set(pod.path(&["metadata", "labels", FALLBACK_LABEL]), Node::text(value)));
             (FALLBACK_LABEL, value)
         }
     };
 
     let selector = ("labelSelector", Node::map(arena, [("matchLabels", Node::map(arena, [(key, Node::text(value))]))]));
-    let topology = ("topologyKey", Node::text(TOPOLOGY_KEY));
-    let term = [("weight", Value::Int(100).into()), ("podAffinityTerm", Node::map(arena, [topology, selector]))];
-    let constraint =
-        [("maxSkew", Value::Int(1).into()), topology, ("whenUnsatisfiable", Node::text("ScheduleAnyway")), selector];
+    let term = Node::map(arena, [("topologyKey", Node::text(HOSTNAME_KEY)), selector]);
+    let preference = Node::map(arena, [("weight", Value::Int(100).into()), ("podAffinityTerm", term)]);
     let preferred =
         pod.path(&["spec", "affinity", "podAntiAffinity", "preferredDuringSchedulingIgnoredDuringExecution"]);
-    mutation.edit(Edit::set(preferred, Node::list_of(arena, Node::map(arena, term))));
-    let constraints = pod.path(&["spec", "topologySpreadConstraints"]);
-    mutation.edit(Edit::set(constraints, Node::list_of(arena, Node::map(arena, constraint))));
+    mutation.edit(Edit::set(preferred, Node::list_of(arena, preference)));
+
+    // Any constraint turns off the scheduler's default ones, so the one for zones is written out with its default skew.
+    let constraints = [(HOSTNAME_KEY, 1), (ZONE_KEY, 5)].map(|(key, max_skew)| {
+        let when = ("whenUnsatisfiable", Node::text("ScheduleAnyway"));
+        Node::map(arena, [("maxSkew", Value::Int(max_skew).into()), ("topologyKey", Node::text(key)), when, selector])
+    });
+    let constraints = Value::List(arena.alloc(constraints)).into();
+    mutation.edit(Edit::set(pod.path(&["spec", "topologySpreadConstraints"]), constraints));
     let message =
         format!("Added a preferred podAntiAffinity and topologySpreadConstraints for the label {key}={value}");
     mutation.announce(message);
@@ -143,6 +148,8 @@ mod tests {
                     "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": {
                         "topologyKey": "kubernetes.io/hostname", "labelSelector": selector}}]}},
                 "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname",
+                    "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector},
+                    {"maxSkew": 5, "topologyKey": "topology.kubernetes.io/zone",
                     "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}]})
         );
     }
@@ -156,7 +163,8 @@ mod tests {
             stored["spec"]["template"]["metadata"]["labels"],
             json!({"tier": "a", "default-antiaffinity-applabel": "a".repeat(62)})
         );
-        assert!(Case::new(&unlabelled.replace("name: web", "generateName: web-")).run().notices.is_empty());
+        let generated = Case::new(&unlabelled.replace("name: web", "generateName: web-")).run().object;
+        assert_eq!(generated["spec"]["template"]["metadata"]["labels"]["default-antiaffinity-applabel"], "web");
     }
 
     #[test]

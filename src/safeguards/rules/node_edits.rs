@@ -20,7 +20,7 @@ static RULE: Rule = Rule {
     summary: "People do not label or taint single Nodes",
     reason: "A label or taint on one Node is lost when an upgrade or the autoscaler replaces it. Cordon, drain, \
              annotations and keys under node.kubernetes.io/ or node-role.kubernetes.io/ pass, and kubelets, \
-             autoscalers and operators are never stopped.",
+             autoscalers and operators are never stopped. Nor is any edit to a Node that still has a start-up taint.",
     remedy: "Set the label or taint on the node pool, or wherever the nodes are defined, so that new nodes get it.",
     bad: "apiVersion: v1\nkind: Node\nmetadata:\n  name: worker-1\n  labels: {disk: ssd}\n",
     good: "apiVersion: v1\nkind: Node\nmetadata:\n  name: worker-1\nspec: {unschedulable: true}\n",
@@ -29,7 +29,7 @@ static RULE: Rule = Rule {
 pub static SAFEGUARD: Safeguard = Safeguard::new(&RULE, check);
 
 fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
-    if input.sender != Sender::Person {
+    if input.sender != Sender::Person || input.old.is_some_and(is_starting_up) {
         return;
     }
     let Some(path) = changed_label(input.object, input.old).or_else(|| changed_taint(input.object, input.old)) else {
@@ -45,7 +45,18 @@ fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
 }
 
 fn is_guarded(key: &str) -> bool {
-    !key.starts_with("node.kubernetes.io/") && !key.starts_with("node-role.kubernetes.io/")
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    // Cluster API keeps its keys current with the administrator's own credentials.
+    let is_cluster_api = domain == "cluster.x-k8s.io" || domain.ends_with(".cluster.x-k8s.io");
+    let is_free = matches!(domain, "node.kubernetes.io" | "node-role.kubernetes.io") || is_cluster_api;
+    !is_free || key == "node.cluster.x-k8s.io/uninitialized"
+}
+
+/// Whoever provisions a Node labels it and then lifts its start-up taint, often under a person's name.
+fn is_starting_up(node: &Object) -> bool {
+    const WORDS: [&str; 6] = ["uninitialized", "unregistered", "not-ready", "notready", "startup", "ignore-taint"];
+    // Anyone may add a taint that is not guarded, so such a one proves nothing.
+    node.taints().iter().any(|taint| is_guarded(taint.key) && WORDS.iter().any(|word| taint.key.contains(word)))
 }
 
 fn changed_label<'a>(node: &Object<'a>, old: Option<&Object<'a>>) -> Option<FieldPath<'a>> {
@@ -94,6 +105,28 @@ mod tests {
                 assert!(Case::new(&edited).replacing(&stored).by(user).messages("node-edits").is_empty());
             }
         }
+    }
+
+    #[test]
+    fn a_node_that_is_starting_up_can_be_prepared_by_anyone() {
+        let taint = |key: &str| format!("{{key: {key}, effect: NoSchedule}}");
+        let edits =
+            |old: &str, new: &str| Case::new(new).replacing(old).by("kubernetes-admin").messages("node-edits").len();
+        for key in
+            ["node.cluster.x-k8s.io/uninitialized", "node.cilium.io/agent-not-ready", "karpenter.sh/unregistered"]
+        {
+            assert_eq!(edits(&node("", &taint(key)), &node("pool: a", "")), 0, "{key}");
+            assert_eq!(edits(&node("", ""), &node("", &taint(key))), 1, "{key}");
+        }
+        assert_eq!(edits(&node("", &taint("node.kubernetes.io/not-ready")), &node("pool: a", "")), 1);
+        assert_eq!(edits(&node("", ""), &node("", &taint("node.cluster.x-k8s.io/outdated-revision"))), 0);
+    }
+
+    #[test]
+    fn platforms_pass_and_the_administrator_of_k3s_is_a_person() {
+        let edits =
+            |user: &str| Case::new(&node("a: b", "")).replacing(&node("", "")).by(user).messages("node-edits").len();
+        assert_eq!(["hcpService", "talos:admin", "system:admin"].map(edits), [0, 0, 1]);
     }
 
     #[test]

@@ -39,12 +39,12 @@ pub static SAFEGUARD: Safeguard = Safeguard::new(&RULE, check);
 
 fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
     let Some(pod) = input.object.pod() else { return };
-    if matches!(pod.spec.restart_policy, "Never" | "OnFailure") {
-        return;
-    }
-    for container in
-        pod.app_and_init_containers().filter(|container| container.container_type == ContainerType::Regular)
-    {
+    for container in pod.app_and_init_containers() {
+        let restart_policy =
+            if container.restart_policy.is_empty() { pod.spec.restart_policy } else { container.restart_policy };
+        if container.container_type != ContainerType::Regular || matches!(restart_policy, "Never" | "OnFailure") {
+            continue;
+        }
         for (field, probe) in
             [("livenessProbe", &container.liveness_probe), ("readinessProbe", &container.readiness_probe)]
         {
@@ -80,6 +80,11 @@ mod tests {
     fn what_runs_to_completion_needs_none() {
         assert!(messages("probes", &pod("restartPolicy: OnFailure, containers: [{name: a}]")).is_empty());
         assert!(messages("probes", &pod("initContainers: [{name: a}], ephemeralContainers: [{name: b}]")).is_empty());
+        assert!(messages("probes", &pod("containers: [{name: a, restartPolicy: Never}]")).is_empty());
+        assert_eq!(
+            messages("probes", &pod("restartPolicy: Never, containers: [{name: a, restartPolicy: Always}]")).len(),
+            2
+        );
         let job = deployment("containers: [{name: a}]").replace("apps/v1", "batch/v1").replace("Deployment", "Job");
         assert!(messages("probes", &job).is_empty());
     }

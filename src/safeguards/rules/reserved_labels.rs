@@ -33,7 +33,7 @@ fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
     let object = input.object;
     let may_set = match object.kind {
         Kind::Node => input.sender != Sender::Person,
-        _ => matches!(input.sender, Sender::Controller | Sender::Kubelet | Sender::Allowed),
+        _ => matches!(input.sender, Sender::Controller | Sender::KubeSystem | Sender::Kubelet | Sender::Allowed),
     };
     if may_set {
         return;

@@ -1,10 +1,12 @@
 //! Reads a Service's `selector` and `ports`, and those of the other Services in its namespace.
 
-use admission::finding::Finding;
+use admission::Question;
+use admission::finding::{Action, Finding};
 use admission::rule::{Category, Rule, Severity, Target};
 use model::kind::Kind;
 use model::object::Body;
 use model::path::FieldPath;
+use model::service::ServiceSpec;
 
 use crate::{RuleInput, Safeguard};
 
@@ -34,7 +36,8 @@ static RULE: Rule = Rule {
     summary: "No two Services send traffic to the same Pods and port",
     reason: "Two Services with one selector and one target port are usually a copy that nobody edited, so one of \
              them reaches the wrong application. Headless and ExternalName Services, and those that Argo Rollouts \
-             manages, never clash.",
+             manages, never clash. Where Argo Rollouts is installed, Services that select no other workload are only \
+             warned about.",
     remedy: "Change the selector or the targetPort, or use the other Service.",
     bad: example!("{app: web}"),
     good: example!("{app: api}"),
@@ -45,12 +48,28 @@ pub static SAFEGUARD: Safeguard = Safeguard::new(&RULE, check);
 fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
     let Body::Service(spec) = &input.object.body else { return };
     let Some(routes) = spec.routes(input.namespace) else { return };
-    for other in input.environment.cluster_state().services.clashes(input.object.name(), &routes) {
+    let others: Vec<String> = {
+        let state = input.environment.cluster_state();
+        state.services.clashes(input.object.name(), &routes).into_iter().map(String::from).collect()
+    };
+    if others.is_empty() {
+        return;
+    }
+    let action = if may_be_for_rollout(spec, input) { Action::Warn } else { Action::Deny };
+    for other in others {
         let message =
             format!("same selector as service {other} in namespace {} with overlapping ports", input.namespace);
         let finding = Finding::new(&RULE, FieldPath::of(&["spec", "selector"]), message);
-        findings.push(finding.with_value([other, "\0", &routes.selector].concat()));
+        findings.push(Finding { action, ..finding.with_value([&other, "\0", &routes.selector].concat()) });
     }
+}
+
+/// A Rollout's active and preview Services are equal until its controller adds a hash, and may be applied before it.
+fn may_be_for_rollout(service: &ServiceSpec, input: &RuleInput) -> bool {
+    let has_rollouts = Question::IsServed { api_version: "argoproj.io/v1alpha1", kind: "Rollout" };
+    let selects_workload =
+        || Question::SelectsWorkload { namespace: input.namespace.into(), selector: service.selector.to_map() };
+    input.environment.ask(&has_rollouts) == Some(true) && input.environment.ask(&selects_workload()) == Some(false)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Keeps the webhook's Services, LimitRanges and Namespaces in step with the cluster.
+//! Keeps the webhook's Services, LimitRanges, ResourceQuotas, Namespaces and Nodes in step with the cluster.
 //!
 //! kube's reflector would store every object whole. These caches keep only the few fields that rules read.
 

@@ -1,10 +1,10 @@
-//! What Pod Security Admission must sometimes fetch from the API server before it can answer.
+//! What must sometimes be fetched from the API server before a review can be answered.
 
 use std::time::Duration;
 
 use admission::cluster_state::ClusterState;
 use admission::config::pod_security::Standard;
-use admission::{Context, Snapshot};
+use admission::{Context, Question, Snapshot};
 use bumpalo::Bump;
 use cluster::{ApiError, ListOptions, ResourceType};
 use model::json::{JsonReader, node_from_value};
@@ -15,11 +15,14 @@ use pod_security::label_change::ExistingPods;
 use tokio::time::timeout;
 
 use super::State;
+use super::questions::fetch_answer;
 
+/// A review needs at most two that can be slow, and the API server waits for 3 s.
 const MAX_LOOKUP: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub enum Lookup {
+    Question(Box<Question>),
     Namespace(String),
     /// The Pods that a stricter label would not admit.
     Pods {
@@ -29,6 +32,10 @@ pub enum Lookup {
 }
 
 pub enum Fetched {
+    Answer {
+        question: Question,
+        answer: Option<bool>,
+    },
     /// A cluster with that namespace alone.
     Namespace(Result<Box<Snapshot>, LookupError>),
     Warnings(Vec<String>),
@@ -49,6 +56,10 @@ pub enum LookupError {
 impl Lookup {
     pub async fn fetch(self, state: &State) -> Fetched {
         match self {
+            Self::Question(question) => {
+                let answer = timeout(MAX_LOOKUP, fetch_answer(&question, state)).await.ok().flatten();
+                Fetched::Answer { question: *question, answer }
+            }
             Self::Namespace(name) => Fetched::Namespace(read_namespace(&name, state).await),
             Self::Pods { namespace, standard } => {
                 Fetched::Warnings(existing_pod_warnings(&namespace, standard, state).await)

@@ -11,6 +11,7 @@ mod lookup;
 mod metrics;
 mod pod_security_endpoint;
 mod pod_security_metrics;
+mod questions;
 mod response;
 pub mod review;
 mod routes;

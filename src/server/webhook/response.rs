@@ -12,6 +12,8 @@ use serde::Serialize;
 pub const BUDGET_FOR_NOTICES: usize = 1200;
 pub const BUDGET_FOR_FINDINGS: usize = 2400;
 const MAX_WARNING: usize = 512;
+const MAX_DENIALS_PER_RULE: usize = 50;
+const MAX_DENIAL: usize = 2048;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -67,6 +69,30 @@ impl<'r> Response<'r> {
         self.refuse(403, "Forbidden", message, None);
     }
 
+    /// Denies with a line for each rule and message, up to a limit for each rule. Returns the rules.
+    pub fn deny_with_lines<'l>(&mut self, lines: impl Iterator<Item = (&'l str, &'l str)>) -> Vec<&'l str> {
+        let mut text = String::with_capacity(1024);
+        let mut counts: Vec<(&str, usize)> = Vec::new();
+        let mut left_out = 0;
+        for (rule, message) in lines {
+            let index = counts.iter().position(|(known, _)| *known == rule).unwrap_or(counts.len());
+            if index == counts.len() {
+                counts.push((rule, 0));
+            }
+            counts[index].1 += 1;
+            if counts[index].1 > MAX_DENIALS_PER_RULE {
+                left_out += 1;
+            } else {
+                push_line(&mut text, rule, &message[..message.floor_char_boundary(MAX_DENIAL)]);
+            }
+        }
+        if left_out > 0 {
+            text.extend(["\n", &left_out_note(left_out)]);
+        }
+        self.deny(text);
+        counts.into_iter().map(|(rule, _)| rule).collect()
+    }
+
     pub fn refuse(&mut self, code: u16, reason: &'static str, message: String, details: Option<Details>) {
         self.allowed = false;
         self.status = Some(Status { code, reason, message, details });
@@ -110,10 +136,7 @@ impl<'r> Response<'r> {
             let warning = line(rule, &message[..message.floor_char_boundary(MAX_WARNING)]);
             used += warning.len();
             if used > budget {
-                let left_out = distinct.len() - index;
-                return self
-                    .warnings
-                    .push(format!("{left_out} more left out; `kubectl safeguards dry-run` lists them all"));
+                return self.warnings.push(left_out_note(distinct.len() - index));
             }
             self.warnings.push(warning);
         }
@@ -128,6 +151,10 @@ impl<'r> Response<'r> {
         json.push(b'}');
         json
     }
+}
+
+fn left_out_note(count: usize) -> String {
+    format!("{count} more left out; `kubectl safeguards dry-run` lists them all")
 }
 
 fn line(rule: &str, message: &str) -> String {

@@ -133,14 +133,14 @@ async fn call_endpoint(state: &State, call: &Call, body: &Body, timeout: Duratio
     if let Some(generation) = call.generation.filter(|generation| *generation > state.generation()) {
         state.catch_up(generation).await;
     }
-    let mut fetched = None;
+    let mut fetched = Vec::new();
     loop {
-        match answer_review(state, call, body, timeout, fetched.as_ref())? {
+        match answer_review(state, call, body, timeout, &fetched)? {
             Step::Answer(answer) => {
                 state.metrics.duration.observe(started.elapsed().as_secs_f64());
                 return Ok(answer);
             }
-            Step::Fetch(lookup) => fetched = Some(Box::pin(lookup.fetch(state)).await),
+            Step::Fetch(lookup) => fetched.push(Box::pin(lookup.fetch(state)).await),
         }
     }
 }

@@ -1,52 +1,47 @@
 //! `/mutate` and `/validate`: runs the safeguards, and words their findings as AKS does.
 
 use admission::finding::Action;
-use admission::{Admission, Chain, Context, Request, UNREADABLE};
+use admission::{Admission, Chain, Context, Request, UNREADABLE, Verdict};
 use cluster::registration::Phase;
-use safeguards::Safeguards;
+use safeguards::{PlatformNamespaces, Safeguards};
 
 use super::metrics::{Metrics, Outcome};
-use super::response::{self, BUDGET_FOR_FINDINGS, BUDGET_FOR_NOTICES, Response};
+use super::response::{BUDGET_FOR_FINDINGS, BUDGET_FOR_NOTICES, Response};
 use super::review::Review;
 
-pub fn answer<'a>(
-    phase: Phase,
-    review: &Review,
-    request: &Request<'_, 'a>,
-    context: &Context<'a>,
-    metrics: &Metrics,
-    response: &mut Response,
-) {
-    let chain = Chain(&[&Safeguards]);
+pub fn judge<'a>(phase: Phase, request: &Request<'_, 'a>, context: &Context<'a>) -> Admission<'a> {
+    let chain = Chain(&[&PlatformNamespaces, &Safeguards]);
     let admission = match phase {
         Phase::Mutate => chain.mutate(request, context),
         Phase::Validate => chain.validate(request, context),
     };
-    // The chain fails only where it reads an object again, which one phase with one policy never does.
-    let admission = admission.unwrap_or_default();
+    // The chain fails only on a field of the wrong type. The object has none, and our own edits add none.
+    admission.unwrap_or_default()
+}
 
+pub fn answer(
+    phase: Phase,
+    review: &Review,
+    request: &Request,
+    admission: &Admission,
+    metrics: &Metrics,
+    response: &mut Response,
+) {
     response.patch(&admission.patch);
     response.warn(admission.notices.iter().map(|it| (it.rule.name, it.message.as_str())), BUDGET_FOR_NOTICES);
     let warnings = admission.findings_with(Action::Warn);
     response.warn(warnings.map(|it| (it.rule.name(), it.message.as_str())), BUDGET_FOR_FINDINGS);
 
-    let mut message =
-        String::with_capacity(admission.findings_with(Action::Deny).map(|it| it.message.len() + 32).sum());
-    let mut rules: Vec<&str> = Vec::new();
-    for finding in admission.findings_with(Action::Deny) {
-        response::push_line(&mut message, finding.rule.name(), &finding.message);
-        rules.push(finding.rule.name());
-    }
-    if !rules.is_empty() {
-        rules.dedup();
+    if admission.verdict() == Verdict::Denied {
+        let denials = admission.findings_with(Action::Deny).map(|it| (it.rule.name(), it.message.as_str()));
+        let rules = response.deny_with_lines(denials);
         review.log("denied", &rules.join(","));
-        response.deny(message);
     }
 
     for finding in &admission.findings {
         metrics.count_finding(finding);
     }
-    metrics.count_review(phase, outcome(&admission, request));
+    metrics.count_review(phase, outcome(admission, request));
 }
 
 fn outcome(admission: &Admission, request: &Request) -> Outcome {

@@ -15,6 +15,7 @@ use tokio::sync::{Notify, watch};
 
 use super::groups::ServedGroups;
 use super::metrics::Metrics;
+use super::questions::KnownOperators;
 
 /// A third of the `timeoutSeconds` in our registration.
 const CATCH_UP: Duration = Duration::from_secs(1);
@@ -37,6 +38,7 @@ pub struct State {
     pub stopping: watch::Sender<bool>,
     pub groups: ServedGroups,
     pub(super) cluster_state: RwLock<ClusterState>,
+    pub(super) operators: KnownOperators,
     generation: AtomicI64,
     loaded: Notify,
 }

@@ -17,7 +17,7 @@ pub use diff::{diff_objects, without_server_fields};
 use model::edit::{self, Edit};
 use model::path::FieldPath;
 use safeguards::INJECTED_LIMITS;
-pub use save::save;
+pub use save::{Saved, save};
 
 use crate::{Document, Manifest, Source};
 

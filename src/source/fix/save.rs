@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
 
@@ -26,13 +27,15 @@ enum Outcome {
     Failed(Diagnostic),
 }
 
-/// `kustomizations` are those among the inputs. Others are searched for.
-pub fn save(rewrites: &[Rewrite], kustomizations: &[PathBuf]) -> Saved {
+/// `kustomizations` are those among the inputs. Others are searched for. Once `is_interrupted` is set, no
+/// further file is begun.
+pub fn save(rewrites: &[Rewrite], kustomizations: &[PathBuf], is_interrupted: &AtomicBool) -> Saved {
     let mut paths: Vec<&Path> = rewrites.iter().filter_map(|rewrite| rewrite.source.provenance.path()).collect();
     paths.dedup();
     paths.retain(|path| path.is_file());
     let patched = &PatchedFiles::around(&paths, kustomizations);
     let files = rewrites.par_chunk_by(|a, b| std::ptr::eq(a.source, b.source));
+    let files = files.filter(|_| !is_interrupted.load(Ordering::Relaxed));
     let mut saved = Saved::default();
     for outcome in files.map(|rewrites| save_file(rewrites, patched)).collect::<Vec<Outcome>>() {
         match outcome {

@@ -106,7 +106,7 @@ fn a_tenant_reaches_only_its_own_namespace_and_the_listed_hosts() {
     let long = json!([{"name": "a", "expression": format!("object.metadata.name != '{}'", "a".repeat(7000))}]);
     let large = alone("large", labelled("a")).spec(json!({"matchConditions": long})).for_tenant(&own);
     write(&large).ok();
-    assert!(await_reason(&large, "Refused").contains("6 KiB"));
+    assert!(await_reason(&large, "Refused").contains("7 KiB"));
     let many = (0..18).map(|index| alone(&format!("g{index}"), labelled("a")).for_tenant(&own));
     write(&crate::support::objects::list(many)).ok();
     await_reason(&alone("g17", json!({})).for_tenant(&own), "Active");

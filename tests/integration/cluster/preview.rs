@@ -33,7 +33,10 @@ fn the_preview_lists_the_damage_and_refuses_to_strand_a_pod() {
     run_privileged(&agents);
 
     let create = "create --level Enforce --pss-level Baseline";
-    let preview = safeguards(&format!("{create} --dry-run")).ok().says("Nothing was changed").out;
+    let summary = safeguards(&format!("{create} --dry-run")).ok().says("--verbose lists every object");
+    let summary = summary.says(&format!("stranded  Deployment agent in {agents}")).out;
+    assert!(summary.lines().count() < 40, "{summary}");
+    let preview = safeguards(&format!("{create} --dry-run --verbose")).ok().says("Nothing was changed").out;
     let section = |namespace: &Namespace| {
         preview.split("\n\n").find(|part| part.starts_with(&format!("{namespace}\n"))).unwrap().to_owned()
     };
@@ -59,7 +62,7 @@ fn the_preview_lists_the_damage_and_refuses_to_strand_a_pod() {
     assert_eq!(stored_spec()["excludedNamespaces"], json!([agents.0]));
     safeguards("update --excluded-ns '' --allow-disruption").ok();
     // The applications have no replicas, and their next Pods still count.
-    safeguards("update --allowed-images localhost:5000")
+    safeguards("update --allowed-images localhost:5000 --verbose")
         .exits(1)
         .says("stranded  Deployment order-service: its next Pods would be refused (allowed-images)");
     // The agent's Pod is stranded already, which must not block the next change.

@@ -14,7 +14,7 @@ fn file(folder: &Folder, name: &str, wasm: Vec<u8>) -> Value {
 }
 
 fn doing(module: &Value, action: &str, argument: &str) -> Value {
-    module.clone().with(json!({"settings": {"action": action, "argument": argument}}))
+    module.clone().with(json!({"timeoutEvalSeconds": 10, "settings": {"action": action, "argument": argument}}))
 }
 
 fn reading(member: Value, kind: &str) -> Value {

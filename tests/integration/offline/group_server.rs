@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::support::groups::{labelled, native};
+use crate::support::groups::{alone, labelled, native};
 use crate::support::http::HttpServer;
 use crate::support::https::Server;
 use crate::support::objects::{Spoil, pod, review};
@@ -160,4 +160,20 @@ fn spans_go_over_grpc_too() {
     server.endpoint.review("/validate/pinned-or-owned", review(&pod("a")));
     let (path, body) = received.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
     assert!(path.ends_with("TraceService/Export") && String::from_utf8_lossy(&body).contains("builtin://latest-tag"));
+}
+
+#[test]
+fn a_repeated_name_and_a_huge_timeout_are_errors() {
+    let folder = Folder::new();
+    let issued = cluster::certificate::issue("localhost", std::time::Duration::from_secs(3600)).unwrap();
+    folder.write("tls.crt", issued.certificate);
+    folder.write("tls.key", issued.key);
+    let serve = |content: String| {
+        let file = folder.write("policies.yaml", content);
+        folder.sh(&format!("timeout 60 kubectl-safeguards serve --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key --policies {file}")).exits(2)
+    };
+    let team = alone("team", labelled("team"));
+    serve(format!("{team}\n{team}\n")).says("there is already a policy group named team");
+    let slow = labelled("team").with(json!({"timeoutSeconds": u64::MAX >> 1}));
+    serve(json!({"team": slow}).to_string()).says("team.timeoutSeconds: must be from 1 to 30");
 }

@@ -177,3 +177,17 @@ fn thousands_of_containers_and_volumes_under_an_exemption_are_judged() {
     assert_eq!(answer["status"]["code"], 403);
     assert!(message.starts_with("[latest-tag] ") && message.contains("[pss-host-path] "), "{message:.200}");
 }
+
+#[test]
+fn an_answer_is_bounded_and_says_what_it_leaves_out() {
+    let server = Server::start("--pss-level Restricted");
+    let with_containers = |count: usize| {
+        let containers: Vec<Value> = (0..count).map(|index| json!({"name": format!("c{index}")})).collect();
+        review(&pod("a").with_pod(json!({"containers": containers}))).to_string()
+    };
+    for (count, cause) in [(2000, "more left out"), (100_000, "has more than 10000 items")] {
+        let (_, answer) = server.endpoint.post("/validate", with_containers(count));
+        assert!(answer.contains(r#""allowed":false"#) && answer.contains(cause), "{answer:.300}");
+        assert!(answer.len() < 100 << 10, "{} bytes", answer.len());
+    }
+}

@@ -1,5 +1,6 @@
 //! Reads `resources` of regular and init containers, and of the Pod.
 
+mod budget;
 mod injected_limits;
 mod mutator;
 mod sizing;

@@ -6,11 +6,12 @@ use model::edit::Edit;
 use model::limit_range::Sizing;
 use model::node::Node;
 use model::object::Object;
-use model::pod::{Amounts, ComputeResource, PodContainer, Resources};
+use model::pod::{Amounts, ComputeResource, Pod, PodContainer, Resources};
 use model::quantity::Quantity;
 
+use super::budget::Budget;
 use super::injected_limits::InjectedLimits;
-use super::sizing::{ContainerSizing, Sizer};
+use super::sizing::{ContainerSizing, Plan, Sizer};
 use crate::{Mutation, RuleInput};
 
 pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
@@ -31,7 +32,15 @@ pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
             let written = written_sizing(&container, is_mutable, resource, &recorded);
             as_written.push(ContainerSizing { container, written, is_mutable });
         }
-        let plan = sizer(input, resource).plan(&as_written);
+        let (sizer, budget) = sizer(input, pod, resource);
+        let Plan { sizes: plan, is_cut } = sizer.plan(&as_written);
+        if is_cut {
+            mutation.announce(format!(
+                "Kept {} below the usual minimum or default, because {}",
+                resource.name(),
+                budget.reason()
+            ));
+        }
         for (container, size) in containers.iter().zip(&plan) {
             let written = container.resources.limits.get(resource);
             let was_injected = written == size.limit && written == recorded.get(container.name, resource);
@@ -66,16 +75,19 @@ pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
     }
 }
 
-fn sizer(input: &RuleInput, resource: ComputeResource) -> Sizer {
+fn sizer(input: &RuleInput, pod: &Pod, resource: ComputeResource) -> (Sizer, Budget) {
     let state = input.environment.cluster_state();
-    let limits = state.limits(input.namespace).map(|limits| limits.get(resource.name())).unwrap_or_default();
-    Sizer {
+    let step = if resource == ComputeResource::Cpu { Quantity::millis(1) } else { Quantity::mebibytes(1) };
+    let budget = Budget::of(input, pod, resource, step, &state);
+    let sizer = Sizer {
         default: input.config.default_amount(resource),
         minimum: input.config.minimum(resource),
-        step: if resource == ComputeResource::Cpu { Quantity::millis(1) } else { Quantity::mebibytes(1) },
+        step,
         copies_lone_limit: resource == ComputeResource::Cpu,
-        limits,
-    }
+        limits: state.limits(input.namespace).map(|limits| limits.get(resource.name())).unwrap_or_default(),
+        budget: budget.most,
+    };
+    (sizer, budget)
 }
 
 /// A limit that was injected earlier counts as unwritten once the author has raised the request above it.

@@ -1,4 +1,4 @@
-//! Chooses requests and limits for one resource across a Pod's containers, within the namespace's LimitRanges.
+//! Chooses requests and limits for one resource across a Pod's containers, so that Kubernetes still runs the Pod.
 
 use model::limit_range::{Limits, Sizing, pod_total};
 use model::pod::{ContainerType, PodContainer};
@@ -16,94 +16,153 @@ pub struct ContainerSizing<'p, 'a> {
 pub struct Sizer {
     pub default: Quantity,
     pub minimum: Quantity,
-    /// The unit that a share of a Pod's budget is rounded to.
+    /// The unit that a share of a Pod's maximum is rounded to.
     pub step: Quantity,
     /// AKS writes out the request that a lone CPU limit implies, but not the one for memory.
     pub copies_lone_limit: bool,
     pub limits: Limits,
+    /// The most that the whole Pod can have, under the quotas and on the largest Node.
+    pub budget: Sizing,
+}
+
+pub struct Plan {
+    /// For each container.
+    pub sizes: Vec<Sizing>,
+    /// Whether the budget has made it smaller than it would have been.
+    pub is_cut: bool,
+}
+
+/// One way to size the containers.
+#[derive(Clone, Copy)]
+struct Attempt {
+    /// For a container that has no values.
+    request: Quantity,
+    limit: Quantity,
+    /// Whether values below the minimum are raised.
+    raises: bool,
 }
 
 impl Sizer {
+    pub fn plan(&self, containers: &[ContainerSizing]) -> Plan {
+        let wanted = self.within_limit_ranges(containers);
+        if self.is_within_budget(containers, &wanted) {
+            return Plan { sizes: wanted, is_cut: false };
+        }
+        // The author's values stay. A container with none gets a small request, and still as high a limit as fits,
+        // because a low limit could get it killed.
+        let written = as_written(containers);
+        let limit = self.share(self.budget.limit, containers, |size| size.limit);
+        let limit = limit.min(self.share(self.limits.pod.max, containers, |size| size.limit.or(size.request)));
+        let request = self.share(self.budget.request, containers, |size| size.request).min(self.minimum).min(limit);
+        let small = self.attempt(containers, Attempt { request, limit, raises: false });
+        let fits = self.is_within_budget(containers, &small) && self.is_within_limit_ranges(containers, &small);
+        Plan { sizes: if fits { small } else { written }, is_cut: true }
+    }
+
     /// The most complete mutation that the LimitRanges admit. Where they admit none, a Pod that was valid stays as it is.
-    pub fn plan(&self, containers: &[ContainerSizing]) -> Vec<Sizing> {
-        let attempt = |default: Quantity, raises: bool| -> Vec<Sizing> {
-            let size =
-                |it: &ContainerSizing| if it.is_mutable { self.size(it.written, default, raises) } else { it.written };
-            containers.iter().map(size).collect()
-        };
+    fn within_limit_ranges(&self, containers: &[ContainerSizing]) -> Vec<Sizing> {
+        let attempt = |default, raises| self.attempt(containers, Attempt { request: default, limit: default, raises });
         let complete = attempt(self.default, true);
         if self.limits == Limits::default() || self.is_within_limit_ranges(containers, &complete) {
             return complete;
         }
-        let written: Vec<Sizing> = containers.iter().map(|it| it.written).collect();
-        let raised = self.share_of_pod(containers, &complete);
-        let unraised = self.share_of_pod(containers, &written);
-        let fallbacks = [attempt(raised, true), attempt(unraised, false), written];
-        fallbacks.into_iter().find(|plan| self.is_within_limit_ranges(containers, plan)).unwrap_or(complete)
+        let taken = |size: Sizing| size.limit.or(size.request);
+        let beside_raised = self.share(self.limits.pod.max, containers, |size| taken(self.raised(size)));
+        let beside_written = self.share(self.limits.pod.max, containers, taken);
+        let fallbacks = [attempt(beside_raised, true), attempt(beside_written, false), as_written(containers)];
+        fallbacks.into_iter().find(|sizes| self.is_within_limit_ranges(containers, sizes)).unwrap_or(complete)
     }
 
-    fn size(&self, written: Sizing, default: Quantity, raises: bool) -> Sizing {
-        if written == Sizing::default() {
-            return self.defaults(default);
-        }
+    fn attempt(&self, containers: &[ContainerSizing], attempt: Attempt) -> Vec<Sizing> {
+        let size = |&ContainerSizing { written, is_mutable, .. }: &ContainerSizing| match written {
+            _ if !is_mutable => written,
+            Sizing { request: None, limit: None } => self.defaults(attempt),
+            _ if attempt.raises => self.consistent(self.raised(written)),
+            _ => self.consistent(written),
+        };
+        containers.iter().map(size).collect()
+    }
+
+    fn raised(&self, written: Sizing) -> Sizing {
         let supplied = self.limits.defaults;
         let raise = |amount: Quantity, ceiling: Option<Quantity>| {
             // The LimitRange's own defaults win, also once they are written in.
             let is_supplied = [supplied.request, supplied.limit].contains(&Some(amount));
-            if raises && !is_supplied { amount.max(at_most(self.minimum, ceiling)) } else { amount }
+            if is_supplied { amount } else { amount.max(at_most(self.minimum, ceiling)) }
         };
         let limit = written.limit.map(|limit| raise(limit, self.limits.container.max));
-        let request = match written.request {
-            Some(request) => Some(at_most(raise(request, limit.or(supplied.limit)), limit)),
+        Sizing { request: written.request.map(|request| raise(request, limit.or(supplied.limit))), limit }
+    }
+
+    /// With a request that is no higher than the limit.
+    fn consistent(&self, Sizing { request, limit }: Sizing) -> Sizing {
+        let request = match request {
+            Some(request) => Some(at_most(request, limit)),
             None if self.copies_lone_limit => limit,
             None => None,
         };
         Sizing { request, limit }
     }
 
-    fn defaults(&self, default: Quantity) -> Sizing {
+    fn defaults(&self, attempt: Attempt) -> Sizing {
         let Limits { defaults: supplied, container, .. } = self.limits;
-        let request = supplied.request.unwrap_or(default);
-        let ours = at_most(default.max(request), container.max_ratio.map(|ratio| request.times(ratio)));
+        let request = supplied.request.unwrap_or(attempt.request);
+        let ours = at_most(attempt.limit.max(request), container.max_ratio.map(|ratio| request.times(ratio)));
         Sizing { request: Some(request), limit: Some(supplied.limit.unwrap_or(ours)) }
     }
 
-    /// What is left under the Pod's maximum for each container that has no values yet.
-    fn share_of_pod(&self, containers: &[ContainerSizing], sizes: &[Sizing]) -> Quantity {
-        let Some(max) = self.limits.pod.max else { return self.default };
-        let mut left = max;
+    /// What is left of `max` for each container that has no values yet, up to the default. The others have `taken` theirs.
+    fn share(
+        &self,
+        max: Option<Quantity>,
+        containers: &[ContainerSizing],
+        taken: impl Fn(Sizing) -> Option<Quantity>,
+    ) -> Quantity {
+        let Some(mut left) = max else { return self.default };
         let mut without_values = 0;
-        for (it, size) in containers.iter().zip(sizes) {
+        for ContainerSizing { container, written, is_mutable } in containers {
             // An init container that ends before the others start can use the whole maximum.
-            if it.container.container_type == ContainerType::Init && !it.container.is_sidecar() {
+            if container.container_type == ContainerType::Init && !container.is_sidecar() {
                 continue;
             }
-            if it.is_mutable && it.written == Sizing::default() {
+            if *is_mutable && *written == Sizing::default() {
                 without_values += 1;
             } else {
-                left = left.minus(size.limit.or(size.request).unwrap_or_default());
+                left = left.minus(taken(*written).unwrap_or_default());
             }
         }
-        Some(left.share(without_values, self.step))
-            .filter(|share| share.is_positive())
-            .map_or(self.default, |share| share.min(self.default))
+        let share = left.share(without_values, self.step);
+        if share.is_positive() { share.min(self.default) } else { self.default }
     }
 
-    /// Whether the API server would accept the Pod, after filling in its own defaults.
     fn is_within_limit_ranges(&self, containers: &[ContainerSizing], sizes: &[Sizing]) -> bool {
-        let supplied = self.limits.defaults;
-        let mut defaulted = Vec::new();
-        for (it, size) in containers.iter().zip(sizes) {
-            let request = size.request.or(size.limit).or(supplied.request);
-            let limit = size.limit.or(supplied.limit);
-            let is_above_limit = limit.is_some_and(|limit| request > Some(limit));
-            if is_above_limit || self.limits.container.broken_by(Sizing { request, limit }).is_some() {
-                return false;
-            }
-            defaulted.push((it.container, Sizing { request, limit }));
-        }
-        self.limits.pod.broken_by(pod_total(defaulted)).is_none()
+        let is_valid = |size: Sizing| {
+            size.limit.is_none_or(|limit| size.request <= Some(limit))
+                && self.limits.container.broken_by(size).is_none()
+        };
+        sizes.iter().all(|size| is_valid(self.limits.with_defaults(*size)))
+            && self.limits.pod.broken_by(self.total(containers, sizes)).is_none()
     }
+
+    /// What the author wrote may be over the budget. The mutation must then only not add to it.
+    fn is_within_budget(&self, containers: &[ContainerSizing], sizes: &[Sizing]) -> bool {
+        if self.budget == Sizing::default() {
+            return true;
+        }
+        let total = self.total(containers, sizes);
+        let written = self.total(containers, &as_written(containers));
+        let fits = |amount, written, most: Option<Quantity>| most.is_none() || amount <= most.max(written);
+        fits(total.request, written.request, self.budget.request) && fits(total.limit, written.limit, self.budget.limit)
+    }
+
+    /// For the whole Pod, after Kubernetes has filled in its own defaults.
+    fn total(&self, containers: &[ContainerSizing], sizes: &[Sizing]) -> Sizing {
+        pod_total(containers.iter().zip(sizes).map(|(it, size)| (it.container, self.limits.with_defaults(*size))))
+    }
+}
+
+fn as_written(containers: &[ContainerSizing]) -> Vec<Sizing> {
+    containers.iter().map(|container| container.written).collect()
 }
 
 fn at_most(amount: Quantity, ceiling: Option<Quantity>) -> Quantity {

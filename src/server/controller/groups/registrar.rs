@@ -17,7 +17,7 @@ use crate::webhook::State;
 /// etcd takes objects of up to 1.5 MiB, and the API server adds its managed fields.
 const MAX_REGISTRATION_BYTES: usize = 1 << 20;
 /// With the limit on groups in a namespace, this keeps one tenant from filling the registration.
-const MAX_TENANT_WEBHOOK_BYTES: usize = 6 << 10;
+const MAX_TENANT_WEBHOOK_BYTES: usize = 7 << 10;
 /// The time for the API servers to load a registration, so that a status says `active` only once that is true.
 const UNTIL_CALLED: Duration = Duration::from_millis(250);
 const CONCURRENT_STATUS_WRITES: usize = 8;

@@ -13,7 +13,7 @@ use crate::webhook::State;
 use crate::webhook::arena::with_arena;
 use crate::webhook::body::Body;
 use crate::webhook::metrics::GroupOutcome;
-use crate::webhook::response::{Details, Response};
+use crate::webhook::response::{BUDGET_FOR_FINDINGS, Details, Response};
 use crate::webhook::review::{NotAReview, Review};
 
 /// A review for a group. It owns its parts, so that it can move to another thread.
@@ -71,6 +71,11 @@ impl GroupReview {
             counters.count(GroupOutcome::Allowed);
             return response.encode();
         };
+        if finding.action == Action::Warn {
+            counters.count(GroupOutcome::Allowed);
+            response.warn([(finding.rule.name(), finding.message.as_str())].into_iter(), BUDGET_FOR_FINDINGS);
+            return response.encode();
+        }
         let is_denied = finding.action == Action::Deny;
         if finding.is_error() {
             tracing::warn!(group = group.key(), error = finding.message, "a policy group could not be evaluated");

@@ -16,7 +16,7 @@ use super::State;
 use super::body::Body;
 use super::routes::Unanswered;
 
-/// A group is tried on this thread first. If that reaches a member which may wait, its worker pool starts again.
+/// A small review is tried on this thread first. If that reaches a member which may take long, its worker pool starts again.
 pub async fn review(
     state: &Arc<State>,
     served: Arc<Served>,
@@ -27,6 +27,7 @@ pub async fn review(
     let review = GroupReview { served, body, trace, deadline };
     // Even a built-in member takes as long as its settings make it, and a tenant writes those.
     if review.served.group.tenant().is_none()
+        && !review.body.is_large()
         && let Some(answer) = review.answer(state, false)?
     {
         return Ok(answer);

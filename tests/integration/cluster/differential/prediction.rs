@@ -79,7 +79,8 @@ impl Finding {
     fn as_sent(&self) -> String {
         let message = self.message.trim_start_matches("Its Pods would be refused: ");
         let message = message.trim_end_matches(&format!(" (in its {}s)", self.made_kind));
-        if self.is_safeguard() { format!("[{}] {message}", self.rule) } else { message.into() }
+        let names_its_rule = self.is_safeguard() || (self.is_group() && self.action == "warn");
+        if names_its_rule { format!("[{}] {message}", self.rule) } else { message.into() }
     }
 
     pub fn is_group(&self) -> bool {
