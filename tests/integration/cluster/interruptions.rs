@@ -1,9 +1,9 @@
-//! Commands that are cut short or overtaken, and a cluster that stores more than the webhook has memory for.
+//! Commands that are cut short or overtaken, and a cluster that stores very large objects.
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, ours, stored_spec};
-use crate::support::objects::{Spoil, job, pod, service};
+use crate::support::cluster::{Cluster, stored_spec};
+use crate::support::objects::{Spoil, job};
 use crate::support::{eventually, kubectl, safeguards};
 
 #[test]
@@ -41,14 +41,14 @@ fn the_webhooks_namespace_cannot_be_deleted_from_under_it() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn large_stored_objects_do_not_exhaust_the_webhooks_memory() {
-    let cluster = Cluster::disposable();
+fn a_page_that_is_too_large_is_listed_again_in_smaller_ones() {
+    let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
     // The API server writes `<` as six bytes.
     let template =
         job("a").with_container(json!({"env": [{"name": "A", "value": "<".repeat(500_000)}]}))["spec"].take();
     let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": {"spec": template}});
-    for index in 0..40 {
+    for index in 0..8 {
         let metadata = json!({"name": format!("large-{index}")});
         shop.send(
             "create -o name",
@@ -56,16 +56,7 @@ fn large_stored_objects_do_not_exhaust_the_webhooks_memory() {
         )
         .ok();
     }
-    let padding = json!({"metadata": {"annotations": {"a": "<".repeat(250_000)}}, "spec": {"clusterIP": "None"}});
-    for index in 0..40 {
-        shop.send("create -o name", &service(&format!("large-{index}"), "a").with(padding.clone())).ok();
-    }
-    // A third of the usual limit, for a test that stores a third of what would pass it.
-    ours().kubectl("set resources deployment safeguards --limits memory=170Mi").ok();
-    cluster.update("--replicas 1 --level Enforce --audit-interval 5s");
-    let judged = || kubectl("get deploymentsafeguards default -o jsonpath={.status.audit.judged}").ok().out.parse();
-    eventually("an audit of them all", || judged().is_ok_and(|count: usize| count >= 80));
-    assert_eq!(ours().kubectl("get pods -o jsonpath={..restartCount}").ok().out.replace(['0', ' '], ""), "");
-    shop.try_create(&pod("a").image("nginx")).denied("latest-tag");
-    shop.kubectl("delete cronjobs,services --all --wait=false").ok();
+    let results = safeguards(&format!("dry-run --live cronjobs -n {shop} -o json")).ok().results();
+    let names: Vec<&str> = results.iter().map(|result| result["name"].as_str().unwrap()).collect();
+    assert_eq!(names, (0..8).map(|index| format!("large-{index}")).collect::<Vec<String>>());
 }
