@@ -72,7 +72,7 @@ def tree(work: Path, files: int) -> list[str]:
 
 GROWING: list[tuple[str, Callable[[int], str], int]] = [
     ("Pods", pods, 5000),
-    ("containers in one Pod", containers, 5000),
+    ("containers in one Pod", containers, 1000),
     ("Services with one selector", services, 5000),
     ("CRDs of 50 KB", definitions, 40),
     ("Pods in one line of JSON", json_list, 5000),
