@@ -30,8 +30,10 @@ fn generations(server: &ApiServer, phase: Phase) -> Vec<Option<i64>> {
     server.history(&phase.address()).iter().map(generation).collect()
 }
 
+/// The guard on AKS's label always does, so it does not count.
 fn fails_closed(registration: &Value) -> bool {
-    items(&registration["webhooks"]).iter().any(|webhook| webhook["failurePolicy"] == "Fail")
+    let is_guard = |webhook: &Value| text(&webhook["name"]).starts_with("namespaces.");
+    items(&registration["webhooks"]).iter().any(|webhook| webhook["failurePolicy"] == "Fail" && !is_guard(webhook))
 }
 
 #[tokio::test]
