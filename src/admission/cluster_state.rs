@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use model::api_type::ApiType;
 use model::kind::{Kind, group_of};
-use model::limit_range::ResourceLimits;
+use model::limit_range::{Limits, ResourceLimits};
 use model::namespace::{MANAGED_BY_AKS, NAME_LABEL, SecurityLabels};
 use model::object::{Body, Object};
 use model::pod::{Amounts, ComputeResource};
@@ -157,6 +157,11 @@ impl ClusterState {
             }
             merged
         }))
+    }
+
+    /// What the namespace's LimitRanges say of one resource. Without any, nothing is bounded.
+    pub fn limits_for(&self, namespace: &str, resource: ComputeResource) -> Limits {
+        self.limits(namespace).map(|limits| limits.get(resource.name())).unwrap_or_default()
     }
 
     /// The namespace of an add-on that the platform has installed. It is left alone, as the system namespaces are.

@@ -143,10 +143,7 @@ fn check_pod<'a>(pod: &Pod<'a>, all_limits: &ResourceLimits, violations: &mut Ve
                 format!("with their defaults the containers request {needed} of {resource}, above the Pod's {request}");
             violations.push(Violation { path: pod.path(&["spec", "resources"]), message });
         }
-        let total = Sizing {
-            request: of_pod.request.or(of_containers.request).or(of_pod.limit),
-            limit: of_pod.limit.or(of_containers.limit),
-        };
+        let total = limits.pod_with_defaults(pod, resource);
         for message in broken_bounds(limits.pod, total, resource, "Pod") {
             violations.push(Violation { path: pod.path(&["spec", "containers"]), message });
         }

@@ -84,8 +84,7 @@ impl Capacity {
 
 fn total_request(workload: &Object, resource: ComputeResource, state: &ClusterState) -> Quantity {
     let Some(pod) = workload.pod() else { return Quantity::default() };
-    let limits =
-        state.limits(workload.metadata.namespace).map(|limits| limits.get(resource.name())).unwrap_or_default();
+    let limits = state.limits_for(workload.metadata.namespace, resource);
     let request = limits.pod_with_defaults(pod, resource.name()).request.unwrap_or_default();
     request.times(Quantity::whole(workload.pod_count(state.node_count())))
 }

@@ -163,7 +163,7 @@ fn line(rule: &str, message: &str) -> String {
     line
 }
 
-pub fn push_line(text: &mut String, rule: &str, message: &str) {
+fn push_line(text: &mut String, rule: &str, message: &str) {
     text.extend([if text.is_empty() { "[" } else { "\n[" }, rule, "] ", &printable(message)]);
 }
 

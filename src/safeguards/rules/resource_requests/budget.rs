@@ -19,7 +19,7 @@ pub struct Budget {
 
 impl Budget {
     pub fn of(input: &RuleInput, pod: &Pod, resource: ComputeResource, step: Quantity, state: &ClusterState) -> Self {
-        let limits = state.limits(input.namespace).map(|limits| limits.get(resource.name())).unwrap_or_default();
+        let limits = state.limits_for(input.namespace, resource);
         let as_written = limits.pod_with_defaults(pod, resource.name()).request;
         // A Pod that fits no Node as it was written is meant for a larger one, which an autoscaler may add.
         let largest_node = state.largest_node(resource).filter(|largest| as_written < Some(*largest));

@@ -84,7 +84,7 @@ fn sizer(input: &RuleInput, pod: &Pod, resource: ComputeResource) -> (Sizer, Bud
         minimum: input.config.minimum(resource),
         step,
         copies_lone_limit: resource == ComputeResource::Cpu,
-        limits: state.limits(input.namespace).map(|limits| limits.get(resource.name())).unwrap_or_default(),
+        limits: state.limits_for(input.namespace, resource),
         budget: budget.most,
     };
     (sizer, budget)
