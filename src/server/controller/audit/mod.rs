@@ -25,6 +25,9 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// The pause after a failed pass. It doubles with each failure in a row, up to `MAX_DOUBLINGS` times.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 const MAX_DOUBLINGS: u32 = 5;
+/// While the audit is off, this is how often a replica looks for reports. One look is not enough, because writes that
+/// a cancelled pass has already sent can arrive after it.
+const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 enum AuditError {
@@ -85,11 +88,8 @@ impl Auditor<'_> {
         is_retry: bool,
     ) -> Result<Timestamp, AuditError> {
         let Some(interval) = config.audit_interval else {
-            // The status cannot tell whether there are reports: one replica may have cleared it while another was
-            // still writing them.
-            PolicyReports::discover(self.cluster).await?.remove_ours().await?;
-            patch_audit_status(self.cluster, Value::Null).await?;
-            return Ok(Timestamp::MAX);
+            self.remove_results().await?;
+            return Ok(Timestamp::now() + CLEAN_UP_INTERVAL);
         };
         // A failed pass may have written its summary and not its reports, so a retry does not trust the status.
         let due_later = async || if is_retry { Ok(None) } else { self.due_later(generation, interval).await };
@@ -112,6 +112,16 @@ impl Auditor<'_> {
             lease.hold_during(work).await??;
         }
         Ok(Timestamp::now())
+    }
+
+    async fn remove_results(&self) -> Result<(), ApiError> {
+        // The status cannot tell whether there are reports: one replica may have cleared it while another was still
+        // writing them.
+        PolicyReports::discover(self.cluster).await?.remove_ours().await?;
+        if DeploymentSafeguards::read(self.cluster).await?.is_some_and(|safeguards| safeguards.audit().is_some()) {
+            patch_audit_status(self.cluster, Value::Null).await?;
+        }
+        Ok(())
     }
 
     /// When the next pass is due according to the status. Returns `None` if it is due now.

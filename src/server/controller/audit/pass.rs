@@ -34,8 +34,10 @@ impl Pass {
             let finished = match tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build() {
                 Ok(runtime) => runtime.block_on(async {
                     tokio::select! {
-                        finished = self.run() => finished,
+                        // A pass that has been cancelled must not send one more write.
+                        biased;
                         () = sender.closed() => Ok(()),
+                        finished = self.run() => finished,
                     }
                 }),
                 Err(error) => Err(error.into()),
