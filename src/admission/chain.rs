@@ -92,8 +92,8 @@ impl Chain<'_> {
         let mut changed: Option<Object> = None;
         if needs_defaults {
             changed = Some(read(with_defaults(request.object, context.arena))?);
-        } else if as_server_keeps(request.object.node).is_some() {
-            changed = Some(read(request.object.node)?);
+        } else if let Some(kept) = as_server_keeps(request.object.node) {
+            changed = Some(read_object(kept, request, context)?);
         }
 
         if phases != Phases::Validating {

@@ -1,7 +1,7 @@
 //! What Kubernetes' controllers make from a workload, and as which user.
 
 use bumpalo::Bump;
-use model::kind::{BUILT_IN, Kind, classify, group_of};
+use model::kind::{BUILT_IN_KINDS, Kind, classify, group_of};
 use model::node::{Entry, Node, Value};
 use model::object::Object;
 use model::path::FieldPath;
@@ -113,7 +113,7 @@ pub(crate) fn of(workload: Kind) -> &'static [Controller] {
 
 /// The controllers that make Pods, ReplicaSets or Jobs. One may come more than once.
 pub(crate) fn making(kind: Kind) -> impl Iterator<Item = &'static Controller> {
-    let all = BUILT_IN.iter().flat_map(|workload| of(workload.kind));
+    let all = BUILT_IN_KINDS.iter().flat_map(|workload| of(workload.kind));
     all.filter(move |controller| controller.kind == kind && kind.is_derived())
 }
 

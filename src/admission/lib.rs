@@ -22,7 +22,7 @@ mod sender;
 pub use chain::Chain;
 pub use defaults::with_defaults;
 pub use environment::{Context, Environment, Snapshot, StateRef};
-pub use outcome::{Admission, Notice, Verdict};
+pub use outcome::{Admission, Mutation, Verdict};
 pub use policy::{Policy, UNREADABLE};
 pub use question::{Question, SearchedType};
 pub use request::{Attributes, Operation, Origin, ReadError, Request, UserInfo, object_json};

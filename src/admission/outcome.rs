@@ -14,7 +14,8 @@ pub struct Admission<'a> {
     pub edits: Vec<Edit<'a>>,
     /// The edits as a JSON Patch.
     pub patch: Vec<Operation<'a>>,
-    pub notices: Vec<Notice>,
+    /// The edits in words.
+    pub mutations: Vec<Mutation>,
     /// Those that are left after mutation.
     pub findings: Vec<Finding<'a>>,
     /// For the API server's audit log.
@@ -29,7 +30,7 @@ pub struct Admission<'a> {
 
 /// One mutation, in words.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct Mutation {
     pub rule: &'static Rule,
     pub message: String,
     /// Whether it replaces something that the author wrote.

@@ -28,7 +28,7 @@ pub trait Policy: Sync {
         false
     }
 
-    /// Adds to `admission.edits`, with a notice for each change. Later policies see the edited object.
+    /// Adds to `admission.edits`, and describes each change in `admission.mutations`. Later policies see the edited object.
     fn mutate<'a>(&self, _request: &Request<'_, 'a>, _context: &Context<'a>, _admission: &mut Admission<'a>) {}
 
     /// Adds to `admission.findings`.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use model::kind::{BUILT_IN, BuiltIn, Kind, group_of};
+use model::kind::{BUILT_IN_KINDS, BuiltInKind, Kind, group_of};
 use model::text::did_you_mean;
 use serde::Serialize;
 
@@ -66,7 +66,7 @@ pub enum Target {
     Workloads,
     Kind(Kind),
     /// A kind with no typed view, which the rule reads from the tree.
-    Untyped(BuiltIn),
+    Untyped(BuiltInKind),
 }
 
 impl Rule {
@@ -79,8 +79,8 @@ impl Rule {
     }
 
     /// Those of Kubernetes' own kinds that it judges.
-    pub fn built_in_kinds(&'static self) -> impl Iterator<Item = &'static BuiltIn> {
-        let typed = BUILT_IN.iter().filter(|known| self.judges(known.kind, "", ""));
+    pub fn built_in_kinds(&'static self) -> impl Iterator<Item = &'static BuiltInKind> {
+        let typed = BUILT_IN_KINDS.iter().filter(|known| self.judges(known.kind, "", ""));
         let untyped = self.targets.iter().filter_map(|target| match target {
             Target::Untyped(kind) => Some(kind),
             _ => None,
@@ -108,14 +108,14 @@ impl Rule {
 }
 
 /// Those of Kubernetes' own kinds that any of these rules judges, each once, and parents before what they make.
-pub fn kinds_judged_by(rules: impl Iterator<Item = &'static Rule>) -> Vec<&'static BuiltIn> {
-    let mut kinds: Vec<&BuiltIn> = Vec::new();
+pub fn kinds_judged_by(rules: impl Iterator<Item = &'static Rule>) -> Vec<&'static BuiltInKind> {
+    let mut kinds: Vec<&BuiltInKind> = Vec::new();
     for kind in rules.flat_map(Rule::built_in_kinds) {
         if !kinds.contains(&kind) {
             kinds.push(kind);
         }
     }
-    kinds.sort_by_key(|kind| BUILT_IN.iter().position(|typed| typed == *kind).unwrap_or(usize::MAX));
+    kinds.sort_by_key(|kind| BUILT_IN_KINDS.iter().position(|typed| typed == *kind).unwrap_or(usize::MAX));
     kinds
 }
 

@@ -1,7 +1,7 @@
 //! How far the sender of a request is trusted. Only what the API server vouches for counts: the authenticated user, and
 //! what that user is authorised to do. Anyone can write an `ownerReference` or a label.
 
-use model::kind::{BUILT_IN, Kind};
+use model::kind::{BUILT_IN_KINDS, Kind};
 
 use crate::config::Configuration;
 use crate::{Attributes, Environment, Origin, Question, Request, controllers};
@@ -82,7 +82,7 @@ fn makers_of(kind: Kind) -> impl Iterator<Item = &'static str> {
 /// [`Sender::Controller`] as a CEL condition, for a webhook registration.
 pub fn made_by_controller_condition() -> String {
     let mut cases = Vec::new();
-    for known in BUILT_IN.iter().filter(|known| known.kind.is_derived()) {
+    for known in BUILT_IN_KINDS.iter().filter(|known| known.kind.is_derived()) {
         let mut makers: Vec<&str> = makers_of(known.kind).collect();
         makers.sort_unstable();
         makers.dedup();

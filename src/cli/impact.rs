@@ -120,11 +120,11 @@ fn describe_object(Affected { result, is_autoscaled }: &Affected, lines: &mut Ve
         }
     }
     if result.is_mutated() {
-        let rules = result.notices.iter().map(|notice| RuleId::BuiltIn(notice.rule).into()).collect();
+        let rules = result.mutations.iter().map(|mutation| RuleId::BuiltIn(mutation.rule).into()).collect();
         lines.push(format!("mutated   {name}: {}", names(&rules)));
     }
-    for notice in result.notices.iter().filter(|notice| notice.overwrites) {
-        lines.push(format!("            overwrites a value. {}", notice.message));
+    for mutation in result.mutations.iter().filter(|mutation| mutation.overwrites) {
+        lines.push(format!("            overwrites a value. {}", mutation.message));
     }
     if *is_autoscaled {
         lines.push("            has an autoscaler, whose target is a share of the request".into());

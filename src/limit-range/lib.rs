@@ -4,9 +4,9 @@
 
 use admission::finding::Finding;
 use admission::rule::{Category, Rule, Severity, Target};
-use admission::{Admission, Attributes, Context, Notice, Operation, Origin, Policy, Request, example_pod};
+use admission::{Admission, Attributes, Context, Mutation, Operation, Origin, Policy, Request, example_pod};
 use model::edit::Edit;
-use model::kind::{BuiltIn, Kind};
+use model::kind::{BuiltInKind, Kind};
 use model::limit_range::{Bounds, BrokenBound, ResourceLimits, Sizing, pod_total};
 use model::node::Node;
 use model::path::FieldPath;
@@ -18,7 +18,7 @@ pub static RULE: Rule = Rule {
     severity: Severity::Low,
     targets: &[
         Target::Workloads,
-        Target::Untyped(BuiltIn::untyped("", "PersistentVolumeClaim", "persistentvolumeclaims", true)),
+        Target::Untyped(BuiltInKind::untyped("", "PersistentVolumeClaim", "persistentvolumeclaims", true)),
     ],
     summary: "Pods and claims stay within their namespace's LimitRanges",
     reason: "Kubernetes accepts a workload whose Pods a LimitRange will refuse, so the rollout stalls with no error. \
@@ -74,7 +74,7 @@ impl Policy for LimitRanger {
             if !changes.is_empty() {
                 let message =
                     format!("A LimitRange sets resources of container {}: {}", container.name, changes.join(", "));
-                admission.notices.push(Notice { rule: &RULE, message, overwrites: false });
+                admission.mutations.push(Mutation { rule: &RULE, message, overwrites: false });
             }
         }
         if !records.is_empty() {
@@ -213,7 +213,7 @@ mod tests {
 
     use super::*;
 
-    /// The notices, the annotation and then the findings, for a manifest under one item of a LimitRange.
+    /// The mutations, the annotation and then the findings, for a manifest under one item of a LimitRange.
     fn predict(item: &str, manifest: &str) -> Vec<String> {
         let (arena, config) = (Bump::new(), Configuration::new(Default::default(), &[]).unwrap());
         let read =
@@ -223,7 +223,7 @@ mod tests {
         let (cluster, object) = (Snapshot::new(state), read(manifest));
         let request = Request::new(&object, None, "shop", UserInfo::default(), Origin::Manifest);
         let admission = Chain(&[&LimitRanger]).predict(&request, &Context::new(&config, &cluster, &arena)).unwrap();
-        let mut lines: Vec<String> = admission.notices.into_iter().map(|notice| notice.message).collect();
+        let mut lines: Vec<String> = admission.mutations.into_iter().map(|mutation| mutation.message).collect();
         lines.extend(admission.object.get("metadata").get("annotations").get(ANNOTATION).as_str().map(String::from));
         lines.extend(admission.findings.into_iter().map(|finding| finding.message));
         lines
@@ -232,12 +232,12 @@ mod tests {
     #[test]
     fn a_limit_becomes_the_request_before_the_defaults_are_filled_in() {
         let item = "type: Container, max: {memory: 1Gi}, default: {cpu: 1}, defaultRequest: {memory: 1Mi}";
-        let notice = "A LimitRange sets resources of container web: cpu request 1, cpu limit 1";
+        let mutation = "A LimitRange sets resources of container web: cpu request 1, cpu limit 1";
         let record = "LimitRanger plugin set: cpu request for container web; cpu limit for container web";
-        assert_eq!(predict(item, RULE.good), [notice, record]);
+        assert_eq!(predict(item, RULE.good), [mutation, record]);
         assert_eq!(
             predict(item, RULE.bad),
-            [notice, record, "maximum memory usage per Container is 1Gi, but limit is 2Gi"]
+            [mutation, record, "maximum memory usage per Container is 1Gi, but limit is 2Gi"]
         );
     }
 

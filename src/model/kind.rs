@@ -57,7 +57,7 @@ impl Kind {
 
 /// One of Kubernetes' own kinds, in version `v1` of its group.
 #[derive(Debug, PartialEq)]
-pub struct BuiltIn {
+pub struct BuiltInKind {
     pub kind: Kind,
     pub group: &'static str,
     pub name: &'static str,
@@ -72,14 +72,14 @@ const fn built_in(
     kind: Kind,
     [group, name, resource, short_name]: [&'static str; 4],
     template: Option<&'static [&'static str]>,
-) -> BuiltIn {
-    BuiltIn { kind, group, name, resource, short_name, is_namespaced: !kind.is_cluster_scoped(), template }
+) -> BuiltInKind {
+    BuiltInKind { kind, group, name, resource, short_name, is_namespaced: !kind.is_cluster_scoped(), template }
 }
 
 const TEMPLATE: Option<&[&str]> = Some(&["spec", "template"]);
 
 /// Parents come before what they make, which a scan of a cluster relies on.
-pub static BUILT_IN: [BuiltIn; 15] = [
+pub static BUILT_IN_KINDS: [BuiltInKind; 15] = [
     built_in(Kind::Deployment, ["apps", "Deployment", "deployments", "deploy"], TEMPLATE),
     built_in(Kind::StatefulSet, ["apps", "StatefulSet", "statefulsets", "sts"], TEMPLATE),
     built_in(Kind::DaemonSet, ["apps", "DaemonSet", "daemonsets", "ds"], TEMPLATE),
@@ -122,7 +122,7 @@ pub fn group_of(api_version: &str) -> &str {
 
 /// The kind, and the path of its Pod template if it has one. A Knative `Service` is no Service: the group counts.
 pub fn classify<'a>(group: &str, name: &str, custom: &'a [CustomKind]) -> (Kind, Option<FieldPath<'a>>) {
-    if let Some(known) = BUILT_IN.iter().find(|known| known.name == name && known.group == group) {
+    if let Some(known) = BUILT_IN_KINDS.iter().find(|known| known.name == name && known.group == group) {
         return (known.kind, known.template.map(FieldPath::of));
     }
     match custom.iter().find(|known| known.kind == name && known.group == group) {
@@ -134,20 +134,20 @@ pub fn classify<'a>(group: &str, name: &str, custom: &'a [CustomKind]) -> (Kind,
 }
 
 /// The built-in kind that was meant by one which no API server serves: `extensions` `Deployment`, `pod`, `Deploymnet`.
-pub fn intended_built_in(group: &str, name: &str) -> Option<&'static BuiltIn> {
+pub fn intended_built_in(group: &str, name: &str) -> Option<&'static BuiltInKind> {
     // The group of a custom resource always has a dot.
     if group.contains('.') || name.len() > 32 {
         return None;
     }
-    let is_close = |known: &&BuiltIn| {
+    let is_close = |known: &&BuiltInKind| {
         let slips = if known.name.len() > 7 { 2 } else { 1 };
         known.name.len().abs_diff(name.len()) <= slips
             && strsim::osa_distance(&known.name.to_lowercase(), &name.to_lowercase()) <= slips
     };
-    BUILT_IN.iter().find(is_close)
+    BUILT_IN_KINDS.iter().find(is_close)
 }
 
-impl BuiltIn {
+impl BuiltInKind {
     /// A kind with no typed view, for a rule that reads it from the tree.
     pub const fn untyped(group: &'static str, name: &'static str, resource: &'static str, is_namespaced: bool) -> Self {
         Self { kind: Kind::Other, group, name, resource, short_name: resource, is_namespaced, template: None }

@@ -25,7 +25,7 @@ use admission::Verdict;
 pub use audit::Audit;
 pub use compliance::Compliance;
 pub use finding::{ReportedFinding, SharedTexts};
-pub use grid::plain_table;
+pub use grid::{plain_table, table_of};
 use in_order::write_each;
 pub use private_values::hide_private_values;
 pub use result::{ObjectResult, SourceLocation};

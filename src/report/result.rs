@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use admission::config::Configuration;
 use admission::finding::Action;
-use admission::{Admission, Notice, Verdict};
+use admission::{Admission, Mutation, Verdict};
 use model::object::Object;
 use model::text::qualified;
 use serde::{Serialize, Serializer};
@@ -52,7 +52,7 @@ pub struct ObjectResult<'s> {
     #[serde(skip)]
     pub has_custom_policy: bool,
     #[serde(skip)]
-    pub notices: Vec<Notice>,
+    pub mutations: Vec<Mutation>,
     /// The object as it would be stored, in YAML, where that was asked for.
     #[serde(skip)]
     pub manifest: Option<String>,
@@ -91,7 +91,7 @@ impl<'s> ObjectResult<'s> {
             patch,
             uid: String::new(),
             has_custom_policy: admission.has_custom_policy,
-            notices: admission.notices,
+            mutations: admission.mutations,
             manifest: None,
             diff: None,
         }

@@ -23,8 +23,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> std::io::Result<()> {
             ]
         };
         rows.extend(result.findings.iter().map(|it| row(it.action.past_tense(), it.rule.name(), &*it.message)));
-        rows.extend(result.notices.iter().map(|it| row("mutated", it.rule.name, it.message.as_str())));
-        if result.findings.is_empty() && result.notices.is_empty() {
+        rows.extend(result.mutations.iter().map(|it| row("mutated", it.rule.name, it.message.as_str())));
+        if result.findings.is_empty() && result.mutations.is_empty() {
             rows.push(row(result.verdict.name(), "-", "-"));
         }
     }

@@ -136,11 +136,11 @@ fn write_diffs(report: &Report, options: TextOptions, out: &mut dyn Write) -> st
 }
 
 fn write_changes(report: &Report, options: TextOptions, out: &mut dyn Write) -> std::io::Result<()> {
-    let mutated: Vec<&ObjectResult> = report.results.iter().filter(|result| !result.notices.is_empty()).collect();
+    let mutated: Vec<&ObjectResult> = report.results.iter().filter(|result| !result.mutations.is_empty()).collect();
     for result in mutated.iter().take(options.limit()) {
         writeln!(out, "{}: {}", options.paint(Style::new().cyan().bold(), "mutated"), printable(&result.title()))?;
-        for notice in result.notices.iter().take(options.limit()) {
-            let line = wrap(&format!("[{}] {}", notice.rule, printable(&notice.message)), options.width - 4);
+        for mutation in result.mutations.iter().take(options.limit()) {
+            let line = wrap(&format!("[{}] {}", mutation.rule, printable(&mutation.message)), options.width - 4);
             writeln!(out, "  {}", line.replace('\n', "\n    "))?;
         }
     }

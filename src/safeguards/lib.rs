@@ -20,4 +20,4 @@ pub use catalog::{all_rules, checked_rules, configuration, has_mutator, is_check
 pub use platform_namespaces::PlatformNamespaces;
 pub use policy::{Safeguards, check_one};
 pub use rules::resource_requests::{INJECTED_LIMITS, RULE as RESOURCE_REQUESTS};
-pub(crate) use safeguard::{Mutation, RuleInput, Safeguard};
+pub(crate) use safeguard::{MutatorOutput, RuleInput, Safeguard};

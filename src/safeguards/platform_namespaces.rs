@@ -1,6 +1,6 @@
 //! Keeps tenants from passing a namespace off as the platform's, which every policy then leaves alone.
 
-use admission::{Admission, Attributes, Context, Notice, Policy, ReadError, Request, Sender};
+use admission::{Admission, Attributes, Context, Mutation, Policy, ReadError, Request, Sender};
 use model::edit::Edit;
 use model::kind::Kind;
 use model::namespace::MANAGED_BY_AKS;
@@ -25,7 +25,7 @@ impl Policy for PlatformNamespaces {
         if is_labelled(request.object) && !request.old.is_some_and(is_labelled) {
             admission.edits.push(Edit::remove(FieldPath::of(&["metadata", "labels", key])));
             let message = format!("Removed the label {key}, which is reserved for AKS use only");
-            admission.notices.push(Notice { rule: reserved_labels::SAFEGUARD.rule, message, overwrites: true });
+            admission.mutations.push(Mutation { rule: reserved_labels::SAFEGUARD.rule, message, overwrites: true });
         }
     }
 

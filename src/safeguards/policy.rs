@@ -9,7 +9,7 @@ use model::path::FieldPath;
 
 use crate::authorship::Authorship;
 use crate::rules::SAFEGUARDS;
-use crate::{Mutation, RuleInput, all_rules, recovery, update};
+use crate::{MutatorOutput, RuleInput, all_rules, recovery, update};
 
 pub struct Safeguards;
 
@@ -33,17 +33,17 @@ impl Policy for Safeguards {
         }
         let exemptions = config.exemptions.for_object(request.object, request.namespace, context.environment);
         let earlier_edits = admission.edits.len();
-        let earlier_notices = admission.notices.len();
+        let earlier_notices = admission.mutations.len();
         for safeguard in SAFEGUARDS {
             let (rule, Some(mutator)) = (safeguard.rule, safeguard.mutator) else { continue };
             let is_enforced = config.rule_level(rule) == RuleLevel::Enforce && (safeguard.is_configured)(config);
             if is_enforced && judges(rule, request) && !exemptions.cover(rule, None) {
-                mutator(&input, &mut Mutation { arena: context.arena, rule, exemptions: &exemptions, admission });
+                mutator(&input, &mut MutatorOutput { arena: context.arena, rule, exemptions: &exemptions, admission });
             }
         }
         if admission.edits.len() > earlier_edits && recovery::is_recovery(request, context.environment) {
             admission.edits.truncate(earlier_edits);
-            admission.notices.truncate(earlier_notices);
+            admission.mutations.truncate(earlier_notices);
         }
     }
 

@@ -40,26 +40,26 @@ fn levels_decide_between_denying_warning_and_silence() {
     assert_eq!(outcome("").findings, ["deny latest-tag", "deny pss-privileged"]);
     for config in ["level: Warn", "warnNamespaces: [sh*]"] {
         assert_eq!(outcome(config).findings, ["warn resource-requests", "warn latest-tag", "warn pss-privileged"]);
-        assert!(outcome(config).notices.is_empty());
+        assert!(outcome(config).mutations.is_empty());
     }
     let one_enforced =
         outcome("level: Warn, rules: {resource-requests: Enforce, probes: Disabled, latest-tag: Disabled}");
-    assert_eq!((one_enforced.findings, one_enforced.notices.len()), (vec!["warn pss-privileged".into()], 1));
+    assert_eq!((one_enforced.findings, one_enforced.mutations.len()), (vec!["warn pss-privileged".into()], 1));
     let excluded = outcome("excludedNamespaces: [shop]");
-    assert!(excluded.findings.is_empty() && excluded.notices.is_empty());
+    assert!(excluded.findings.is_empty() && excluded.mutations.is_empty());
 }
 
 #[test]
 fn mutation_converges() {
     let once = case(&deployment(BAD)).run();
-    assert_eq!(once.notices.len(), 2);
+    assert_eq!(once.mutations.len(), 2);
     assert_eq!(case(&once.object.to_string()).run().object, once.object);
 }
 
 #[test]
 fn what_a_controller_makes_meets_only_the_security_rules() {
     let outcome = case(&owned(&pod(BAD))).by(CONTROLLER).run();
-    assert_eq!((outcome.findings, outcome.notices.len()), (vec!["deny pss-privileged".into()], 0));
+    assert_eq!((outcome.findings, outcome.mutations.len()), (vec!["deny pss-privileged".into()], 0));
     assert_eq!(case(&owned(&pod(BAD))).run().findings, ["deny latest-tag", "deny pss-privileged"]);
 }
 
@@ -67,9 +67,9 @@ fn what_a_controller_makes_meets_only_the_security_rules() {
 fn what_an_operator_owns_is_warned_about_and_never_mutated() {
     let outcome = case(&owned(&deployment(BAD))).by(OPERATOR).run();
     assert_eq!(outcome.findings, ["warn resource-requests", "warn latest-tag", "deny pss-privileged"]);
-    assert!(outcome.notices.is_empty());
+    assert!(outcome.mutations.is_empty());
     assert_eq!(case(&deployment(BAD)).by(OPERATOR).run().findings, ["deny latest-tag", "deny pss-privileged"]);
-    assert!(case(&owned(&deployment(BAD).replace("Deployment", "ReplicaSet"))).run().notices.is_empty());
+    assert!(case(&owned(&deployment(BAD).replace("Deployment", "ReplicaSet"))).run().mutations.is_empty());
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_mirror_pod_passes_only_from_a_kubelet() {
 fn istios_placeholder_is_skipped_in_templates_only() {
     let placeholder = "topologySpreadConstraints: [{}], containers: [{name: istio-proxy, image: auto}]";
     let outcome = case(&deployment(placeholder)).run();
-    assert!(outcome.findings.is_empty() && outcome.notices.is_empty());
+    assert!(outcome.findings.is_empty() && outcome.mutations.is_empty());
     assert_eq!(case(&pod(placeholder)).run().findings, ["deny latest-tag"]);
 }
 
@@ -117,7 +117,7 @@ fn an_update_that_keeps_the_pod_spec_is_denied_only_for_what_it_adds() {
         scaled.findings,
         ["warn resource-requests", "warn anti-affinity", "warn latest-tag", "warn pss-privileged"]
     );
-    assert!(scaled.notices.is_empty());
+    assert!(scaled.mutations.is_empty());
     let labelled = case(&with_metadata(&stored, "labels: {kubernetes.azure.com: a}")).replacing(&stored).run();
     assert_eq!(labelled.denials(), ["reserved-labels"]);
 }
@@ -182,7 +182,7 @@ fn an_exemption_covers_only_what_it_names_and_only_until_it_expires() {
 fn an_exemption_stops_the_mutator_and_stays_visible() {
     let exemption = "exemptions: [{rules: [resource-requests, anti-affinity], reason: x, namespace: shop}]";
     let outcome = case(&deployment("containers: [{name: a, image: 'a:1'}]")).config(exemption).run();
-    assert_eq!((outcome.findings, outcome.notices.len()), (vec!["exempt resource-requests".into()], 0));
+    assert_eq!((outcome.findings, outcome.mutations.len()), (vec!["exempt resource-requests".into()], 0));
 }
 
 #[test]

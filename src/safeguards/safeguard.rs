@@ -3,14 +3,14 @@
 use admission::config::{Configuration, ObjectExemptions};
 use admission::finding::Finding;
 use admission::rule::Rule;
-use admission::{Admission, Environment, Notice, Sender};
+use admission::{Admission, Environment, Mutation, Sender};
 use bumpalo::Bump;
 use model::edit::Edit;
 use model::object::Object;
 use model::pod::PodContainer;
 
 type Check = for<'a> fn(&RuleInput<'_, 'a>, &mut Vec<Finding<'a>>);
-type Mutator = for<'a> fn(&RuleInput<'_, 'a>, &mut Mutation<'_, 'a>);
+type Mutator = for<'a> fn(&RuleInput<'_, 'a>, &mut MutatorOutput<'_, 'a>);
 
 pub struct Safeguard {
     pub rule: &'static Rule,
@@ -50,7 +50,7 @@ pub struct RuleInput<'i, 'a> {
 }
 
 /// Takes one rule's edits, and its announcements of them.
-pub struct Mutation<'m, 'a> {
+pub struct MutatorOutput<'m, 'a> {
     /// For the new values.
     pub arena: &'a Bump,
     pub(crate) rule: &'static Rule,
@@ -58,7 +58,7 @@ pub struct Mutation<'m, 'a> {
     pub(crate) admission: &'m mut Admission<'a>,
 }
 
-impl<'a> Mutation<'_, 'a> {
+impl<'a> MutatorOutput<'_, 'a> {
     pub fn is_exempt(&self, container: PodContainer) -> bool {
         self.exemptions.cover(self.rule, Some(container.into()))
     }
@@ -69,11 +69,11 @@ impl<'a> Mutation<'_, 'a> {
 
     /// The sender gets it as a warning.
     pub fn announce(&mut self, message: String) {
-        self.admission.notices.push(Notice { rule: self.rule, message, overwrites: false });
+        self.admission.mutations.push(Mutation { rule: self.rule, message, overwrites: false });
     }
 
     /// The same, for a change to something that the author wrote. The preview points these out.
     pub fn announce_overwrite(&mut self, message: String) {
-        self.admission.notices.push(Notice { rule: self.rule, message, overwrites: true });
+        self.admission.mutations.push(Mutation { rule: self.rule, message, overwrites: true });
     }
 }

@@ -61,7 +61,7 @@ pub struct Outcome {
     /// Such as `deny probes`.
     pub findings: Vec<String>,
     pub messages: Vec<String>,
-    pub notices: Vec<String>,
+    pub mutations: Vec<String>,
     pub object: Value,
 }
 
@@ -142,7 +142,7 @@ impl Case {
         Outcome {
             findings: admission.findings.iter().map(|it| format!("{} {}", it.action.name(), it.rule)).collect(),
             messages: admission.findings.iter().map(|finding| finding.message.clone()).collect(),
-            notices: admission.notices.into_iter().map(|notice| notice.message).collect(),
+            mutations: admission.mutations.into_iter().map(|mutation| mutation.message).collect(),
             object: admission.object.to_json(),
         }
     }

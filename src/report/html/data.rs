@@ -35,8 +35,8 @@ impl<'t> Texts<'t> {
         let cluster = it.cluster.as_deref().unwrap_or_default();
         let file = it.location.map_or("", |location| &location.source.name);
         let mut findings: Vec<Finding> = it.findings.iter().map(|finding| self.finding(finding)).collect();
-        for notice in &it.notices {
-            findings.push(([notice.rule.name, "mutated", &notice.message, "", ""].map(|text| self.index(text)), 0));
+        for mutation in &it.mutations {
+            findings.push(([mutation.rule.name, "mutated", &mutation.message, "", ""].map(|text| self.index(text)), 0));
         }
         ([cluster, &it.namespace, &it.kind, &it.name, it.verdict.name(), file].map(|text| self.index(text)), findings)
     }

@@ -10,7 +10,7 @@ use model::object::Body;
 use model::path::FieldPath;
 use model::view::StringMap;
 
-use crate::{Mutation, RuleInput, Safeguard};
+use crate::{MutatorOutput, RuleInput, Safeguard};
 
 macro_rules! example {
     ($rest:literal) => {
@@ -75,9 +75,9 @@ const HOSTNAME_KEY: &str = "kubernetes.io/hostname";
 const ZONE_KEY: &str = "topology.kubernetes.io/zone";
 
 /// Gives a workload that says nothing about placement a preference for separate nodes.
-fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
+fn mutate<'a>(input: &RuleInput<'_, 'a>, output: &mut MutatorOutput<'_, 'a>) {
     let object = input.object;
-    let arena = mutation.arena;
+    let arena = output.arena;
     let Some(pod) = object.pod().filter(|pod| !pod.is_spread()) else { return };
     let is_managed = |labels: StringMap| labels.get("kubernetes.azure.com/managedby") == Some("aks");
     if is_managed(object.metadata.labels) || is_managed(pod.metadata.labels) {
@@ -88,7 +88,7 @@ fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
         Some(label) => label,
         None => {
             let Some(value) = label_value(object.name(), arena) else { return };
-            mutation.edit(Edit::set(pod.path(&["metadata", "labels", FALLBACK_LABEL]), Node::text(value)));
+            output.edit(Edit::set(pod.path(&["metadata", "labels", FALLBACK_LABEL]), Node::text(value)));
             (FALLBACK_LABEL, value)
         }
     };
@@ -98,7 +98,7 @@ fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
     let preference = Node::map(arena, [("weight", Value::Int(100).into()), ("podAffinityTerm", term)]);
     let preferred =
         pod.path(&["spec", "affinity", "podAntiAffinity", "preferredDuringSchedulingIgnoredDuringExecution"]);
-    mutation.edit(Edit::set(preferred, Node::list_of(arena, preference)));
+    output.edit(Edit::set(preferred, Node::list_of(arena, preference)));
 
     // Any constraint turns off the scheduler's default ones, so the one for zones is written out with its default skew.
     let constraints = [(HOSTNAME_KEY, 1), (ZONE_KEY, 5)].map(|(key, max_skew)| {
@@ -106,10 +106,10 @@ fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
         Node::map(arena, [("maxSkew", Value::Int(max_skew).into()), ("topologyKey", Node::text(key)), when, selector])
     });
     let constraints = Value::List(arena.alloc(constraints)).into();
-    mutation.edit(Edit::set(pod.path(&["spec", "topologySpreadConstraints"]), constraints));
+    output.edit(Edit::set(pod.path(&["spec", "topologySpreadConstraints"]), constraints));
     let message =
         format!("Added a preferred podAntiAffinity and topologySpreadConstraints for the label {key}={value}");
-    mutation.announce(message);
+    output.announce(message);
 }
 
 /// A name can be 253 characters long, and a label value only 63.
@@ -169,9 +169,9 @@ mod tests {
 
     #[test]
     fn it_leaves_alone_what_has_its_own_placement() {
-        assert!(Case::new(&deployment("topologySpreadConstraints: [{maxSkew: 2}]")).run().notices.is_empty());
+        assert!(Case::new(&deployment("topologySpreadConstraints: [{maxSkew: 2}]")).run().mutations.is_empty());
         let managed = deployment("").replace("name: web", "name: web, labels: {kubernetes.azure.com/managedby: aks}");
-        assert!(Case::new(&managed).run().notices.is_empty());
+        assert!(Case::new(&managed).run().mutations.is_empty());
     }
 
     #[test]

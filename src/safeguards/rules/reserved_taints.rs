@@ -7,7 +7,7 @@ use model::edit::Edit;
 use model::kind::Kind;
 use model::path::FieldPath;
 
-use crate::{Mutation, RuleInput, Safeguard};
+use crate::{MutatorOutput, RuleInput, Safeguard};
 
 const KEY: &str = "CriticalAddonsOnly";
 
@@ -59,14 +59,13 @@ fn check<'a>(input: &RuleInput<'_, 'a>, findings: &mut Vec<Finding<'a>>) {
 }
 
 /// Takes the taint out of a request that would be denied for it.
-fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
+fn mutate<'a>(input: &RuleInput<'_, 'a>, output: &mut MutatorOutput<'_, 'a>) {
     let paths = added(input);
     if !paths.is_empty() {
-        mutation
-            .announce_overwrite("Removed the taint CriticalAddonsOnly, which is reserved for the system pool".into());
+        output.announce_overwrite("Removed the taint CriticalAddonsOnly, which is reserved for the system pool".into());
     }
     for path in paths {
-        mutation.edit(Edit::remove(path));
+        output.edit(Edit::remove(path));
     }
 }
 

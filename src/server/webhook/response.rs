@@ -9,7 +9,7 @@ use model::text::printable;
 use serde::Serialize;
 
 /// The API server cuts every warning short once a response's warnings pass 4,096 characters, from all webhooks together.
-pub const BUDGET_FOR_NOTICES: usize = 1200;
+pub const BUDGET_FOR_MUTATIONS: usize = 1200;
 pub const BUDGET_FOR_FINDINGS: usize = 2400;
 const MAX_WARNING: usize = 512;
 const MAX_DENIALS_PER_RULE: usize = 50;

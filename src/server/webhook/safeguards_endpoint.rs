@@ -6,7 +6,7 @@ use cluster::registration::Phase;
 use safeguards::{PlatformNamespaces, Safeguards};
 
 use super::metrics::{Metrics, Outcome};
-use super::response::{BUDGET_FOR_FINDINGS, BUDGET_FOR_NOTICES, Response};
+use super::response::{BUDGET_FOR_FINDINGS, BUDGET_FOR_MUTATIONS, Response};
 use super::review::Review;
 
 pub fn judge<'a>(phase: Phase, request: &Request<'_, 'a>, context: &Context<'a>) -> Admission<'a> {
@@ -28,7 +28,7 @@ pub fn answer(
     response: &mut Response,
 ) {
     response.patch(&admission.patch);
-    response.warn(admission.notices.iter().map(|it| (it.rule.name, it.message.as_str())), BUDGET_FOR_NOTICES);
+    response.warn(admission.mutations.iter().map(|it| (it.rule.name, it.message.as_str())), BUDGET_FOR_MUTATIONS);
     let warnings = admission.findings_with(Action::Warn);
     response.warn(warnings.map(|it| (it.rule.name(), it.message.as_str())), BUDGET_FOR_FINDINGS);
 

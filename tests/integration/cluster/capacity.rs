@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::cluster::{Cluster, Namespace};
-use crate::support::objects::{Spoil, deployment, limit_range, pod};
+use crate::support::objects::{IDLE, Spoil, deployment, limit_range, pod};
 use crate::support::run::piped;
 use crate::support::{eventually, safeguards};
 
@@ -76,8 +76,13 @@ fn a_native_sidecar_counts_towards_a_limit_ranges_pod_maximum() {
     let web = deployment("web").bare().replicas(1);
     let mut sidecar = web["spec"]["template"]["spec"]["containers"][0].clone();
     (sidecar["name"], sidecar["restartPolicy"]) = (json!("sidecar"), json!("Always"));
-    shop.apply(&web.with_pod(json!({"initContainers": [sidecar]}))).ok();
-    assert_eq!(resources(&shop.get("deployment web"))["limits"]["memory"], "512Mi");
+    let with_init = |containers: Value| web.clone().with_pod(json!({"initContainers": containers}));
+    assert_eq!(resources(&shop.try_create(&with_init(json!([sidecar]))).ok().json())["limits"]["memory"], "512Mi");
+    // The sidecar is already running when this one starts.
+    let migration =
+        json!({"name": "migrate", "image": IDLE, "resources": {"limits": {"cpu": "100m", "memory": "600Mi"}}});
+    shop.apply(&with_init(json!([sidecar, migration]))).ok();
+    assert_eq!(resources(&shop.get("deployment web"))["limits"]["memory"], "424Mi");
     eventually("an admitted Pod", || !shop.kubectl("get pods -o name").out.is_empty());
 }
 
@@ -86,7 +91,8 @@ fn a_native_sidecar_counts_towards_a_limit_ranges_pod_maximum() {
 fn advice_never_enforces_less_than_today() {
     let cluster = Cluster::installed();
     let shop = cluster.namespace("shop");
-    shop.apply(&deployment("web").with_pod(json!({"securityContext": {"runAsNonRoot": null}}))).ok();
+    shop.apply(&deployment("web").replicas(1).with_pod(json!({"securityContext": {"runAsNonRoot": null}}))).ok();
+    shop.await_rollout("deployment/web");
     cluster.update("--level Enforce --pss-level Baseline");
     let refused =
         safeguards("update --pss-level Restricted").exits(1).never_says("--warn-ns").never_says("excluded-ns");

@@ -13,7 +13,7 @@ use crate::RuleInput;
 pub struct Budget {
     /// For a whole Pod. `None` is no bound.
     pub most: Sizing,
-    /// What sets the bound, for a notice.
+    /// What sets the bound, for the message.
     pub cause: String,
 }
 

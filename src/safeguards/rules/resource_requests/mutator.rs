@@ -12,15 +12,15 @@ use model::quantity::Quantity;
 use super::budget::Budget;
 use super::injected_limits::InjectedLimits;
 use super::sizing::{ContainerSizing, Plan, Sizer};
-use crate::{Mutation, RuleInput};
+use crate::{MutatorOutput, RuleInput};
 
-pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
+pub fn mutate<'a>(input: &RuleInput<'_, 'a>, output: &mut MutatorOutput<'_, 'a>) {
     let Some(pod) = input.object.pod() else { return };
     if pod.spec.resources.requests != Amounts::default() || pod.spec.resources.limits != Amounts::default() {
         return;
     }
     let containers: Vec<PodContainer> = pod.app_and_init_containers().collect();
-    let mutable: Vec<bool> = containers.iter().map(|container| !mutation.is_exempt(*container)).collect();
+    let mutable: Vec<bool> = containers.iter().map(|container| !output.is_exempt(*container)).collect();
     if !mutable.contains(&true) {
         return;
     }
@@ -35,7 +35,7 @@ pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
         let (sizer, budget) = sizer(input, pod, resource);
         let Plan { sizes: plan, is_cut } = sizer.plan(&as_written);
         if is_cut {
-            mutation.announce(format!(
+            output.announce(format!(
                 "Kept {} below the usual minimum or default, because {}",
                 resource.name(),
                 budget.reason()
@@ -62,16 +62,16 @@ pub fn mutate<'a>(input: &RuleInput<'_, 'a>, mutation: &mut Mutation<'_, 'a>) {
     for (index, container) in containers.iter().enumerate() {
         let sizes = [cpu[index], memory[index]];
         match stored.as_ref().map(|stored| stored.get(index)) {
-            None => resize(container, sizes, None, mutation),
+            None => resize(container, sizes, None, output),
             Some(Some(stored)) if stored.name == container.name => {
-                resize(container, sizes, Some(&stored.resources), mutation);
+                resize(container, sizes, Some(&stored.resources), output);
             }
             Some(_) => {}
         }
     }
     // A Pod or a Job never gets a later request.
     if !is_immutable && record != recorded {
-        mutation.edit(record.into_edit(mutation.arena));
+        output.edit(record.into_edit(output.arena));
     }
 }
 
@@ -108,7 +108,7 @@ fn resize<'a>(
     container: &PodContainer<'_, 'a>,
     sizes: [Sizing; 2],
     stored: Option<&Resources>,
-    mutation: &mut Mutation<'_, 'a>,
+    output: &mut MutatorOutput<'_, 'a>,
 ) {
     let mut changes = String::new();
     let mut overwrites = false;
@@ -121,9 +121,9 @@ fn resize<'a>(
                 continue;
             }
             let text: Option<&str> =
-                wanted.map(|amount| bumpalo::format!(in mutation.arena, "{}", amount).into_bump_str());
+                wanted.map(|amount| bumpalo::format!(in output.arena, "{}", amount).into_bump_str());
             let path = container.path(&["resources", field, resource.name()]);
-            mutation.edit(Edit { path, value: text.map(Node::text) });
+            output.edit(Edit { path, value: text.map(Node::text) });
             let separator = if changes.is_empty() { "" } else { ", " };
             changes.extend([separator, resource.name(), " ", noun, " ", text.unwrap_or("removed")]);
             if let Some(written) = written {
@@ -134,7 +134,7 @@ fn resize<'a>(
     }
     if !changes.is_empty() {
         let message = format!("Set resources of container {}: {changes}", container.name);
-        if overwrites { mutation.announce_overwrite(message) } else { mutation.announce(message) }
+        if overwrites { output.announce_overwrite(message) } else { output.announce(message) }
     }
 }
 
@@ -180,10 +180,10 @@ mod tests {
         let case = Case::new(&pod("containers: [{name: a, resources: {requests: {cpu: 5m}}}]"))
             .config("resources: {defaults: {memory: 256Mi}, minimums: {cpu: 10m}}");
         assert_eq!(
-            case.run().notices,
+            case.run().mutations,
             ["Set resources of container a: cpu request 10m (was 5m), memory request 256Mi, memory limit 256Mi"]
         );
-        assert!(Case::new(&pod("resources: {limits: {cpu: 1}}, containers: [{name: a}]")).run().notices.is_empty());
+        assert!(Case::new(&pod("resources: {limits: {cpu: 1}}, containers: [{name: a}]")).run().mutations.is_empty());
     }
 
     #[test]
@@ -213,7 +213,7 @@ mod tests {
         let with_cpu = |cpu: &str| pod(&format!("containers: [{{name: a, resources: {{requests: {{cpu: {cpu}}}}}}}]"));
         let restored = Case::new(&with_cpu("50m")).replacing(&with_cpu("100m")).run().object;
         assert_eq!(restored["spec"]["containers"][0]["resources"], json!({"requests": {"cpu": "100m"}}));
-        assert!(Case::new(&with_cpu("50m")).replacing(&with_cpu("60m")).run().notices.is_empty());
+        assert!(Case::new(&with_cpu("50m")).replacing(&with_cpu("60m")).run().mutations.is_empty());
     }
 
     #[test]

@@ -42,6 +42,13 @@ struct Attempt {
     raises: bool,
 }
 
+/// What containers that run at the same time leave of a maximum, and how many of them have no values yet.
+#[derive(Clone, Copy)]
+struct Room {
+    left: Quantity,
+    without_values: usize,
+}
+
 impl Sizer {
     pub fn plan(&self, containers: &[ContainerSizing]) -> Plan {
         let wanted = self.within_limit_ranges(containers);
@@ -118,21 +125,31 @@ impl Sizer {
         containers: &[ContainerSizing],
         taken: impl Fn(Sizing) -> Option<Quantity>,
     ) -> Quantity {
-        let Some(mut left) = max else { return self.default };
-        let mut without_values = 0;
-        for ContainerSizing { container, written, is_mutable } in containers {
-            // An init container that ends before the others start can use the whole maximum.
-            if container.container_type == ContainerType::Init && !container.is_sidecar() {
-                continue;
-            }
-            if *is_mutable && *written == Sizing::default() {
-                without_values += 1;
+        let Some(max) = max else { return self.default };
+        let with = |room: Room, sizing: &ContainerSizing| {
+            if sizing.is_mutable && sizing.written == Sizing::default() {
+                Room { without_values: room.without_values + 1, ..room }
             } else {
-                left = left.minus(taken(*written).unwrap_or_default());
+                Room { left: room.left.minus(taken(sizing.written).unwrap_or_default()), ..room }
+            }
+        };
+        let share_of = |room: Room| match room.without_values {
+            0 => self.default,
+            count => room.left.share(count, self.step).min(self.default),
+        };
+        // An init container runs beside the sidecars that start before it, and the regular ones beside all sidecars.
+        let is_init = |sizing: &&ContainerSizing| sizing.container.container_type == ContainerType::Init;
+        let mut beside_sidecars = Room { left: max, without_values: 0 };
+        let mut share = self.default;
+        for init in containers.iter().filter(is_init) {
+            if init.container.is_sidecar() {
+                beside_sidecars = with(beside_sidecars, init);
+            } else {
+                share = share.min(share_of(with(beside_sidecars, init)));
             }
         }
-        let share = left.share(without_values, self.step);
-        if share.is_positive() { share.min(self.default) } else { self.default }
+        share = share.min(share_of(containers.iter().filter(|sizing| !is_init(sizing)).fold(beside_sidecars, with)));
+        if share.is_positive() { share } else { self.default }
     }
 
     fn is_within_limit_ranges(&self, containers: &[ContainerSizing], sizes: &[Sizing]) -> bool {
