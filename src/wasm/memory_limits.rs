@@ -30,7 +30,7 @@ impl MemoryLimits {
         self.total_bytes / 4
     }
 
-    fn max_instance_bytes(self) -> usize {
+    pub(crate) fn max_instance_bytes(self) -> usize {
         self.total_bytes / 8
     }
 

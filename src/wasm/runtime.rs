@@ -27,6 +27,10 @@ impl Runtime {
         config.epoch_interruption(true).wasm_backtrace_max_frames(None).parallel_compilation(cache.is_some());
         // The cache only saves time, so a folder that cannot be used is not an error.
         config.cache(cache.and_then(|folder| Cache::new(CacheConfig::new().with_directory(folder).clone()).ok()));
+        if has_limit_on_address_space() {
+            // By default each instance reserves 4 GiB of addresses, which spares its code the bounds checks.
+            config.memory_reservation(memory_limits.max_instance_bytes() as u64).memory_reservation_for_growth(0);
+        }
         let engine = Engine::new(&config)?;
         let weak_engine = engine.weak();
         std::thread::spawn(move || {
@@ -45,4 +49,12 @@ impl Runtime {
         // This takes a pool of its own, because all of rayon's global threads may be waiting for this module.
         if self.is_parallel { rayon::ThreadPoolBuilder::new().build()?.install(compile) } else { compile() }
     }
+}
+
+/// As after `ulimit -v`.
+fn has_limit_on_address_space() -> bool {
+    #[cfg(unix)]
+    return rustix::process::getrlimit(rustix::process::Resource::As).current.is_some();
+    #[cfg(not(unix))]
+    false
 }

@@ -2,12 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
-use cel::{Context, Env, Program, RuntimeOptions, Value, extensions};
+use cel::common::ast::IdedExpr;
+use cel::{Context, Env, RuntimeOptions, Value, extensions};
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 
+use super::cost;
 use crate::config::ConfigError;
 
-/// In place of the API server's cost limit.
+/// With the budget for memory in `cost`, this stands in for the API server's cost limit.
 const MAX_ITERATIONS: u64 = 1_000_000;
 const MAX_LENGTH: usize = 8 << 10;
 
@@ -20,6 +22,7 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
         extensions::sets,
         extensions::network,
         extensions::two_var_comprehensions,
+        cost::library,
     ];
     for library in libraries {
         // Adding fails only for a name that is taken, and these libraries share none.
@@ -35,7 +38,7 @@ pub struct ConditionError {
     problem: String,
 }
 
-pub struct Conditions(Vec<(String, Program)>);
+pub struct Conditions(Vec<(String, IdedExpr)>);
 
 impl Conditions {
     pub fn compile(conditions: &[MatchCondition]) -> Result<Self, ConfigError> {
@@ -48,7 +51,9 @@ impl Conditions {
                 let first = errors.errors.first().map_or("", |error| &error.msg);
                 invalid(format!("is not valid CEL: {first}"))
             })?;
-            Ok((condition.name.clone(), program))
+            let mut expression = program.expression().clone();
+            cost::add_charges(&mut expression);
+            Ok((condition.name.clone(), expression))
         };
         conditions.iter().enumerate().map(compile).collect::<Result<_, _>>().map(Self)
     }
@@ -64,12 +69,14 @@ impl Conditions {
             context.add_variable_from_value(name, to_cel(request[name].take()));
         }
         context.add_variable_from_value("request", to_cel(request));
+        context.set_interrupt(&cost::is_exhausted);
         let mut result = Ok(true);
-        for (name, program) in &self.0 {
-            let problem = match program.execute(&context) {
-                Ok(Value::Bool(true)) => continue,
-                Ok(Value::Bool(false)) => return Ok(false),
-                Ok(_) => "it is not boolean".into(),
+        for (name, expression) in &self.0 {
+            let problem = match cost::within_budget(|| context.resolve(expression)) {
+                Ok(Ok(Value::Bool(true))) => continue,
+                Ok(Ok(Value::Bool(false))) => return Ok(false),
+                Ok(Ok(_)) => "it is not boolean".into(),
+                Ok(Err(error)) => error.to_string(),
                 Err(error) => error.to_string(),
             };
             result = result.and(Err(ConditionError { name: name.clone(), problem }));
@@ -91,6 +98,52 @@ fn to_cel(value: serde_json::Value) -> Value {
         serde_json::Value::Object(fields) => {
             let fields = fields.into_iter().map(|(key, value)| (key, to_cel(value)));
             fields.collect::<std::collections::HashMap<String, Value>>().into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn evaluate(expression: &str) -> Result<bool, String> {
+        let conditions = Conditions::compile(&[MatchCondition { name: "a".into(), expression: expression.into() }]);
+        let items: Vec<_> = (0..2000).map(|index| serde_json::json!({"name": format!("c{index}")})).collect();
+        let request = serde_json::json!({"object": {"text": "line\n".repeat(40_000), "items": items}}).to_string();
+        conditions.unwrap().hold(|| &request).map_err(|error| error.problem)
+    }
+
+    #[test]
+    fn no_way_of_building_values_escapes_the_cost_limit() {
+        let steps = ["x+x+x+x+x+x+x+x", "[x,x,x,x,x,x,x,x]", "{1:x,2:x,3:x,4:x,5:x,6:x,7:x,8:x}", "x.replace('',x)"];
+        let grown = steps.map(|step| format!("['aaaaaaaaaaaaaaaa']{}", format!(".map(x,{step})").repeat(11)));
+        let others = [
+            "object.text.replace('', object.text)",
+            "object.items.map(c, c.name).join(object.text)",
+            "object.items.map(c, object)",
+            "object.items.transformMap(i, c, object.text)",
+            "object.items.map(c, lists.range(100000))",
+            "object.items.map(c, optional.of(object.text))",
+            "object.items.filter(c, object.?text.hasValue())",
+        ];
+        for expression in grown.iter().map(String::as_str).chain(others) {
+            let problem = evaluate(&format!("size({expression}) > 0 || true")).unwrap_err();
+            assert!(problem.contains("cost limit"), "{expression}: {problem}");
+        }
+    }
+
+    #[test]
+    fn ordinary_expressions_on_a_large_object_stay_within_it() {
+        for expression in [
+            "object.items.all(c, size(object.items) > 0 && object.items[0].name + c.name != '')",
+            "object.items.filter(c, c.name.startsWith('c1')).map(c, c.name).join(', ').contains('c10, ')",
+            "object.items.exists_one(c, c.name == 'c7') && size(object.text.split('\\n')) == 40001",
+            "object.text.replace('line', 'row').startsWith('row') && object.?none.orValue([1]) == [1]",
+            "object.items.transformMap(i, c, c.name)[3] == 'c3' && sets.contains([1, 2], [1])",
+            "size(object.text.replace('absent', object.text)) == size(object.text)",
+            "[3, 1].sortBy(n, n) == [1, 3] && [?optional.none(), 1] == [1]",
+        ] {
+            assert_eq!(evaluate(expression), Ok(true), "{expression}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Whether the API server would send a request to a policy, decided without an API server.
 
 mod conditions;
+mod cost;
 mod rules;
 
 use std::collections::BTreeMap;
