@@ -3,11 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hyper::Request;
+use kube::client::{Body, ClientBuilder};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use model::text::{did_you_mean, parse_duration};
+use tower::util::MapRequestLayer;
 
 use crate::Cluster;
 use crate::client::DEFAULT_TIMEOUT;
+use crate::credential_plugin::{CredentialPlugin, PluginError};
+use crate::kubeconfig::{ContextError, client_config};
 
 /// What messages call the cluster when a Pod's service account is used.
 const IN_CLUSTER: &str = "in-cluster";
@@ -26,7 +31,9 @@ pub enum ConnectError {
     #[error("the kubeconfig has no user {0:?}")]
     UnknownUser(String),
     #[error("cannot use the context {context}")]
-    InvalidContext { context: String, source: Box<KubeconfigError> },
+    InvalidContext { context: String, source: Box<ContextError> },
+    #[error(transparent)]
+    Plugin(#[from] PluginError),
     #[error("cannot use the credentials of context {context}")]
     InvalidCredentials { context: String, source: Box<kube::Error> },
     #[error(
@@ -77,14 +84,22 @@ fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
 
 impl ConnectionOptions {
     pub async fn connect(&self) -> Result<Cluster, ConnectError> {
-        let (mut config, context) = self.load().await?;
+        let (mut config, context) = self.load()?;
         if let Some(user) = &self.impersonate {
             config.auth_info.impersonate = Some(user.clone());
             config.auth_info.impersonate_groups = Some(self.impersonate_groups.clone());
         }
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = kube::Client::try_from(config)
+        let plugin = CredentialPlugin::start(&mut config.auth_info)?;
+        let authorize = MapRequestLayer::new(move |mut request: Request<Body>| {
+            if let Some(plugin) = &plugin {
+                plugin.authorize(request.headers_mut());
+            }
+            request
+        });
+        let builder = ClientBuilder::try_from(config)
             .map_err(|error| ConnectError::InvalidCredentials { context: context.clone(), source: error.into() })?;
+        let client = builder.with_layer(&authorize).build();
         Ok(Cluster {
             timeout: self.request_timeout.unwrap_or(DEFAULT_TIMEOUT),
             ..Cluster::new(client, server, context)
@@ -135,7 +150,7 @@ impl ConnectionOptions {
     }
 
     /// Returns the client's configuration, and the name of the context that it came from.
-    async fn load(&self) -> Result<(Config, String), ConnectError> {
+    fn load(&self) -> Result<(Config, String), ConnectError> {
         let kubeconfig = self.read_kubeconfig()?;
         let mut options =
             KubeConfigOptions { context: self.context.clone(), cluster: self.cluster.clone(), user: self.user.clone() };
@@ -150,17 +165,16 @@ impl ConnectionOptions {
             }
             return Ok((Config::incluster().map_err(|_| ConnectError::NoCluster)?, IN_CLUSTER.into()));
         }
-        let names = kubeconfig.contexts.iter().map(|named| named.name.as_str());
-        if !names.clone().any(|name| name == context) {
+        let Some(chosen) = kubeconfig.contexts.iter().find(|named| named.name == context) else {
+            let names = kubeconfig.contexts.iter().map(|named| named.name.as_str());
             return Err(ConnectError::UnknownContext { suggestion: did_you_mean(&context, names), name: context });
-        }
+        };
         if let Some(user) = &options.user
             && !kubeconfig.auth_infos.iter().any(|named| named.name == *user)
         {
             return Err(ConnectError::UnknownUser(user.clone()));
         }
-        options.context = Some(context.clone());
-        match Config::from_custom_kubeconfig(kubeconfig, &options).await {
+        match client_config(&kubeconfig, &chosen.context.clone().unwrap_or_default(), &options) {
             Ok(config) => Ok((config, context)),
             Err(error) => Err(ConnectError::InvalidContext { context, source: error.into() }),
         }

@@ -2,11 +2,40 @@
 
 use std::sync::Arc;
 
-pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::aws_lc_rs::default_provider().into()
+use rustls::crypto::{CryptoProvider, KeyProvider, aws_lc_rs};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::sign::{Signer, SigningKey};
+use rustls::{SignatureAlgorithm, SignatureScheme};
+
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    aws_lc_rs::default_provider().into()
 }
 
-/// Makes it the process's default, for the libraries that cannot be given a provider.
+/// Sets the process's default, for the clients that cannot be given a provider.
 pub fn install_crypto() {
-    _ = Arc::unwrap_or_clone(crypto_provider()).install_default();
+    _ = CryptoProvider { key_provider: &ClientKeys, ..aws_lc_rs::default_provider() }.install_default();
+}
+
+/// Loads keys that do not tell their public half. rustls would compare that with the client's certificate, and it
+/// cannot parse the X.509 v1 certificates that `openssl x509 -req` makes and kubectl accepts.
+#[derive(Debug)]
+struct ClientKeys;
+
+#[derive(Debug)]
+struct ClientKey(Arc<dyn SigningKey>);
+
+impl KeyProvider for ClientKeys {
+    fn load_private_key(&self, key: PrivateKeyDer<'static>) -> Result<Arc<dyn SigningKey>, rustls::Error> {
+        Ok(Arc::new(ClientKey(crypto_provider().key_provider.load_private_key(key)?)))
+    }
+}
+
+impl SigningKey for ClientKey {
+    fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
+        self.0.choose_scheme(offered)
+    }
+
+    fn algorithm(&self) -> SignatureAlgorithm {
+        self.0.algorithm()
+    }
 }

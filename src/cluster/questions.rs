@@ -2,10 +2,10 @@
 
 use admission::{Question, SearchedType};
 use bumpalo::Bump;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SubjectAccessReview};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use model::json::JsonReader;
 
-use crate::{ApiError, Cluster, ListOptions, ObjectApi, ResourceType};
+use crate::{ApiError, Cluster, ListOptions, ResourceType};
 
 /// Whose rights a question about a user is about.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,11 @@ impl Cluster {
                         namespace: Some(owner.at(namespace, "").namespace),
                         ..ResourceAttributes::default()
                     };
-                    if self.is_allowed(attributes, subject, username, groups).await? {
+                    let is_allowed = match subject {
+                        Subject::Caller => self.is_caller_allowed(attributes).await?,
+                        Subject::NamedUser => self.is_user_allowed(attributes, username, groups).await?,
+                    };
+                    if is_allowed {
                         return Ok(true);
                     }
                 }
@@ -39,27 +43,6 @@ impl Cluster {
             }
             _ => self.search(question).await,
         }
-    }
-
-    async fn is_allowed(
-        &self,
-        attributes: ResourceAttributes,
-        subject: Subject,
-        username: &str,
-        groups: &[String],
-    ) -> Result<bool, ApiError> {
-        let status = if subject == Subject::Caller {
-            let mut review = SelfSubjectAccessReview::default();
-            review.spec.resource_attributes = Some(attributes);
-            ObjectApi::cluster_scoped(self, "").save(&review).await?.status
-        } else {
-            let mut review = SubjectAccessReview::default();
-            review.spec.resource_attributes = Some(attributes);
-            review.spec.user = Some(username.into());
-            review.spec.groups = Some(groups.to_vec());
-            ObjectApi::cluster_scoped(self, "").save(&review).await?.status
-        };
-        Ok(status.is_some_and(|status| status.allowed))
     }
 
     async fn search(&self, question: &Question) -> Result<bool, ApiError> {
