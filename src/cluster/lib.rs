@@ -9,6 +9,7 @@ pub mod certificate;
 mod client;
 mod condition;
 mod connect;
+mod credential_plugin;
 mod crypto;
 mod deployment_safeguards;
 mod discovery;
@@ -16,6 +17,7 @@ mod error;
 mod group_status;
 mod groups;
 mod json;
+mod kubeconfig;
 mod list;
 mod lossless;
 mod managed_by;
@@ -53,6 +55,8 @@ pub use resource::{Address, ResourceType, types};
 
 /// The name of the webhook's Deployment and Service.
 pub const WEBHOOK_NAME: &str = "safeguards";
+/// Selects the webhook's Pods and ReplicaSets.
+pub const POD_SELECTOR: &str = "app.kubernetes.io/name=kubectl-safeguards";
 
 /// The Secret with the webhook's certificate, its key and the CAs that the API server should trust.
 pub fn tls_secret(cluster: &Cluster) -> ObjectApi<'_, Lossless<Secret>> {

@@ -6,7 +6,7 @@ use std::fmt;
 use kube::Resource;
 use kube::api::{Api, ApiResource, DynamicObject};
 use kube::core::DynamicResourceScope;
-use model::kind::{BUILT_IN, BuiltIn, Kind, group_and_version, group_of};
+use model::kind::{BUILT_IN_KINDS, BuiltInKind, Kind, group_and_version, group_of};
 use model::text::qualified;
 
 use crate::Cluster;
@@ -50,8 +50,8 @@ pub mod types {
     }
 }
 
-impl From<&BuiltIn> for ResourceType {
-    fn from(known: &BuiltIn) -> Self {
+impl From<&BuiltInKind> for ResourceType {
+    fn from(known: &BuiltInKind) -> Self {
         Self { api_version: known.api_version().into(), kind: known.name.into(), plural: known.resource.into() }
     }
 }
@@ -65,7 +65,7 @@ impl From<ApiResource> for ResourceType {
 impl ResourceType {
     /// The type of a built-in kind.
     pub fn of(kind: Kind) -> Self {
-        BUILT_IN.iter().find(|known| known.kind == kind).unwrap_or(&BUILT_IN[0]).into()
+        BUILT_IN_KINDS.iter().find(|known| known.kind == kind).unwrap_or(&BUILT_IN_KINDS[0]).into()
     }
 
     pub(crate) fn of_type<K: Resource<DynamicType = ()>>() -> Self {

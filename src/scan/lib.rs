@@ -7,6 +7,7 @@ mod cluster_state;
 mod collector;
 mod error;
 pub mod files;
+pub mod group_preview;
 pub mod groups;
 pub mod live;
 mod policies;

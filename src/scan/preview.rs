@@ -9,6 +9,7 @@ use admission::{Admission, Chain, Context, Origin, Request, Verdict};
 use cluster::{ApiError, Cluster, ListOptions, text, types};
 use kubewarden_host::Modules;
 use model::kind::Kind;
+use model::object::Object;
 use model::view::ViewResult;
 use report::{ObjectResult, ReportedRule};
 use source::Diagnostic;
@@ -128,7 +129,7 @@ impl ConfigChange<'_> {
 
         let autoscaled = autoscaled_workloads(self.cluster).await;
         for result in report.results.into_iter().filter(|it| it.verdict < Verdict::Allowed || it.is_mutated()) {
-            let is_resized = result.notices.iter().any(|notice| notice.rule == &safeguards::RESOURCE_REQUESTS);
+            let is_resized = result.mutations.iter().any(|mutation| mutation.rule == &safeguards::RESOURCE_REQUESTS);
             let is_autoscaled = is_resized && autoscaled.contains(&result.name_in_full());
             let impact = preview.namespaces.entry(result.namespace.clone()).or_default();
             impact.objects.push(Affected { result, is_autoscaled });
@@ -165,7 +166,7 @@ impl Comparison<'_> {
             preview.has_new_impact = self.is_newly_denied_or_mutated(visit)?;
         }
         let object = visit.object;
-        if !object.kind.runs_pods() || is_finished(object) || is_terminating(object) {
+        if !makes_more_pods(object) {
             return Ok(());
         }
         preview.capacity.add(visit);
@@ -203,12 +204,17 @@ impl Comparison<'_> {
         let was_denied_by = |rule: &str| before.findings_with(Action::Deny).any(|old| old.rule.name() == rule);
         let mut denials = result.findings.iter().filter(|finding| finding.action == Action::Deny);
         Ok(denials.any(|finding| !was_denied_by(finding.rule.name()))
-            || result.notices.iter().any(|notice| !before.notices.contains(notice)))
+            || result.mutations.iter().any(|mutation| !before.mutations.contains(mutation)))
     }
 }
 
+/// Whether it is a Pod that may need a replacement, or a workload that may need Pods.
+pub(crate) fn makes_more_pods(object: &Object) -> bool {
+    object.kind.runs_pods() && !is_finished(object) && !is_terminating(object)
+}
+
 /// What becomes of the Pod that would replace a stored one, or of all that a workload would make from its template.
-fn next_pods<'a>(chain: Chain, visit: &Visit<'_, 'a>, context: &Context<'a>) -> ViewResult<Admission<'a>> {
+pub(crate) fn next_pods<'a>(chain: Chain, visit: &Visit<'_, 'a>, context: &Context<'a>) -> ViewResult<Admission<'a>> {
     let stored = visit.object;
     if stored.kind == Kind::Pod {
         admit_replacement(chain, stored, context)
@@ -219,7 +225,7 @@ fn next_pods<'a>(chain: Chain, visit: &Visit<'_, 'a>, context: &Context<'a>) -> 
 }
 
 /// A policy that could not be evaluated from here says nothing about what the cluster does.
-fn refusing_rules(admission: Admission) -> BTreeSet<ReportedRule> {
+pub(crate) fn refusing_rules(admission: Admission) -> BTreeSet<ReportedRule> {
     let refusals = admission.findings_with(Action::Deny).filter(|finding| !finding.is_error());
     refusals.map(|finding| finding.rule.clone().into()).collect()
 }

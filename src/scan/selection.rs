@@ -3,7 +3,7 @@
 use admission::config::Configuration;
 use admission::rule::kinds_judged_by;
 use cluster::{Address, ApiError, Cluster, DiscoveredType, ResourceType};
-use model::kind::{BUILT_IN, BuiltIn};
+use model::kind::{BUILT_IN_KINDS, BuiltInKind};
 use source::Diagnostic;
 
 use super::groups::PolicyGroups;
@@ -42,7 +42,7 @@ pub async fn judged_types(
             (None, None) => {}
         }
     }
-    let built_in = |known: &BuiltIn| DiscoveredType {
+    let built_in = |known: &BuiltInKind| DiscoveredType {
         resource: known.into(),
         is_namespaced: known.is_namespaced,
         can_be_listed: true,
@@ -98,6 +98,7 @@ impl Selector<'_> {
 
 fn is_named(resource: &ResourceType, word: &str) -> bool {
     let word = word.strip_suffix(resource.group()).and_then(|word| word.strip_suffix('.')).unwrap_or(word);
-    let short_name = BUILT_IN.iter().find(|known| known.resource == resource.plural).map(|known| known.short_name);
+    let short_name =
+        BUILT_IN_KINDS.iter().find(|known| known.resource == resource.plural).map(|known| known.short_name);
     [&*resource.plural, &*resource.kind].into_iter().chain(short_name).any(|name| name.eq_ignore_ascii_case(word))
 }

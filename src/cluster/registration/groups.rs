@@ -3,15 +3,16 @@
 use admission::config::{Configuration, FailurePolicy, is_glob};
 use admission::deletion;
 use admission::matching::{ResourceRule, RuleOperation};
-use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
+use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations, WebhookClientConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kubewarden::{Group, GroupMode, protected_resources};
 use serde::Serialize;
 use serde_json::json;
 
-use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, non_empty, not_the_platforms};
-use super::{Registration, Webhook};
+use super::webhook::{
+    client_config, failure_policy, namespace_matches, namespace_name, non_empty, not_the_platforms, path_of,
+};
+use super::{Credentials, Registration, Token, Webhook};
 use crate::{Address, StoredGroup, text, types};
 
 pub fn address() -> Address {
@@ -22,19 +23,19 @@ pub fn address() -> Address {
 pub fn find<'r>(registration: &'r Registration, stored: &StoredGroup) -> Option<(&'r Webhook, i64)> {
     let prefix = path_prefix(stored);
     registration.webhooks().iter().find_map(|webhook| {
-        let path = webhook.client_config.service.as_ref()?.path.as_ref()?;
+        let (_, path) = Token::split_from(path_of(webhook));
         Some((webhook, path.strip_prefix(&prefix)?.parse().ok()?))
     })
 }
 
-pub fn webhook(stored: &StoredGroup, group: &Group, config: &Configuration, ca_bundle: &ByteString) -> Webhook {
+pub fn webhook(stored: &StoredGroup, group: &Group, config: &Configuration, credentials: &Credentials) -> Webhook {
     let spec = &group.spec;
     let (excluded_globs, excluded_names): (Vec<&str>, Vec<&str>) =
         config.spec.system_exclusions().partition(|name| is_glob(name));
     let fails_closed = spec.failure_policy == FailurePolicy::Fail && spec.mode == GroupMode::Protect;
     Webhook {
         name: webhook_name(stored),
-        client_config: client_config(&format!("{}{}", path_prefix(stored), stored.generation()), ca_bundle),
+        client_config: group_client_config(stored, stored.generation(), credentials),
         rules: non_empty(rules(group)),
         failure_policy: Some(failure_policy(fails_closed)),
         match_policy: Some(enum_name(spec.match_policy)),
@@ -46,6 +47,11 @@ pub fn webhook(stored: &StoredGroup, group: &Group, config: &Configuration, ca_b
         admission_review_versions: vec!["v1".into()],
         reinvocation_policy: None,
     }
+}
+
+/// How the API server calls one generation of a group.
+pub fn group_client_config(stored: &StoredGroup, generation: i64, credentials: &Credentials) -> WebhookClientConfig {
+    client_config(&format!("{}{generation}", path_prefix(stored)), credentials)
 }
 
 /// A namespace's name has no dot, so two tenants can never produce the same name.

@@ -6,15 +6,16 @@
 pub mod groups;
 mod safeguards_webhooks;
 mod stored;
+mod token;
 mod webhook;
 
 use admission::config::Configuration;
-use k8s_openapi::ByteString;
 
 use self::safeguards_webhooks::SafeguardsWebhooks;
 pub use self::stored::Registration;
+pub use self::token::{Credentials, Token, derive_token};
 pub use self::webhook::Webhook;
-use crate::{Address, ApiError, Cluster, DeploymentSafeguards, retry_on_conflict, tls_secret, types};
+use crate::{Address, ApiError, Cluster, DeploymentSafeguards, retry_on_conflict, types};
 
 /// The name is fixed, so that the server's ClusterRole can be limited to it.
 const NAME: &str = "kubectl-safeguards";
@@ -52,7 +53,7 @@ pub fn addresses() -> [Address; 3] {
 /// Who is reconciling, which decides what may be written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
-    /// A replica registers the CAs in the TLS Secret. It creates a registration only once requests can reach it.
+    /// A replica registers the CAs and the token of the TLS Secret. It creates a registration only once requests can reach it.
     Server { is_reachable: bool },
     /// The CLI must be able to reopen a cluster whose webhook is dead, and must never lock one. So it creates no
     /// registration, and leaves a change from failing open to failing closed to a replica that is alive.
@@ -102,12 +103,12 @@ async fn write_phase(
     if !may_write {
         return Ok(false);
     }
-    let ca_bundle = match writer {
-        Writer::Server { .. } => read_ca_bundle(cluster).await?,
-        Writer::Cli => Some(ByteString(registration.ca_bundle().to_vec())),
+    let credentials = match writer {
+        Writer::Server { .. } => Credentials::read(cluster).await?,
+        Writer::Cli => Some(Credentials::of(registration)),
     };
-    let Some(ca_bundle) = ca_bundle else { return Ok(false) };
-    let webhooks = SafeguardsWebhooks { config: &config, safeguards: &safeguards, ca_bundle: &ca_bundle, phase };
+    let Some(credentials) = credentials else { return Ok(false) };
+    let webhooks = SafeguardsWebhooks { config: &config, safeguards: &safeguards, credentials: &credentials, phase };
     registration.write_with_nodes_if_allowed(&safeguards, webhooks.all()).await
 }
 
@@ -119,10 +120,4 @@ async fn read_configuration(cluster: &Cluster) -> Result<Option<(DeploymentSafeg
         }
         _ => Ok(None),
     }
-}
-
-/// The CAs in the TLS Secret, in PEM. Returns `None` if there is no Secret.
-pub async fn read_ca_bundle(cluster: &Cluster) -> Result<Option<ByteString>, ApiError> {
-    let Some(secret) = tls_secret(cluster).get().await? else { return Ok(None) };
-    Ok(Some(secret.data.as_ref().and_then(|data| data.get("ca.crt")).cloned().unwrap_or_default()))
 }

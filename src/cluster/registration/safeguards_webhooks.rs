@@ -6,17 +6,18 @@
 use admission::config::{self, AKS_USERS, Configuration, PssLevel, is_glob};
 use admission::rule::{Rule, kinds_judged_by};
 use admission::{deletion, made_by_controller_condition};
-use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use model::kind::{BUILT_IN, BuiltIn, Kind};
+use model::kind::{BUILT_IN_KINDS, BuiltInKind, Kind};
 use model::namespace::MANAGED_BY_AKS;
 
 use super::webhook::{client_config, failure_policy, namespace_matches, namespace_name, not_the_platforms};
-use super::{Phase, Webhook};
+use super::{Credentials, Phase, Webhook};
 use crate::{DeploymentSafeguards, GroupDefinitions, canary, types};
 
 const TIMEOUT_SECONDS: i32 = 3;
+/// Checking a group includes looking for the workloads that it would strand.
+const GROUP_CHECK_TIMEOUT_SECONDS: i32 = 10;
 const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
 
 const NOT_FROM_A_KUBELET: &str =
@@ -30,10 +31,17 @@ pub const NODES_PREFIX: &str = "nodes.";
 /// The start of the name of the webhook that guards the platform's label.
 pub const NAMESPACES_PREFIX: &str = "namespaces.";
 
+/// The namespaces that a webhook is for, by name or glob.
+#[derive(Clone, Copy)]
+enum Namespaces<'n> {
+    AllBut(&'n [&'n str]),
+    AtWarn(&'n [&'n str]),
+}
+
 pub struct SafeguardsWebhooks<'a> {
     pub config: &'a Configuration,
     pub safeguards: &'a DeploymentSafeguards,
-    pub ca_bundle: &'a ByteString,
+    pub credentials: &'a Credentials,
     pub phase: Phase,
 }
 
@@ -63,24 +71,28 @@ impl SafeguardsWebhooks<'_> {
         // Namespaces at Warn are never mutated, and never fail closed. A webhook has only one failurePolicy, so they
         // are validated by a second one if the first fails closed.
         match self.phase {
-            Phase::Mutate => vec![self.namespaced("", fails_closed, &at_warn, None)],
-            Phase::Validate if fails_closed && !at_warn.is_empty() => {
-                vec![self.namespaced("", true, &at_warn, None), self.namespaced("warned.", false, &[], Some(&at_warn))]
-            }
-            Phase::Validate => vec![self.namespaced("", fails_closed, &[], None)],
+            Phase::Mutate => vec![self.namespaced(fails_closed, Namespaces::AllBut(&at_warn))],
+            Phase::Validate if fails_closed && !at_warn.is_empty() => vec![
+                self.namespaced(true, Namespaces::AllBut(&at_warn)),
+                self.namespaced(false, Namespaces::AtWarn(&at_warn)),
+            ],
+            Phase::Validate => vec![self.namespaced(fails_closed, Namespaces::AllBut(&[]))],
         }
     }
 
-    /// A webhook for namespaced objects. It leaves out the excluded and the `skipped` namespaces, and those that are
-    /// not in `only`.
-    fn namespaced(&self, prefix: &str, fails_closed: bool, skipped: &[&str], only: Option<&[&str]>) -> Webhook {
+    /// A webhook for namespaced objects. It always leaves out the excluded namespaces.
+    fn namespaced(&self, fails_closed: bool, covered: Namespaces) -> Webhook {
+        let (prefix, skipped) = match covered {
+            Namespaces::AllBut(skipped) => ("", skipped),
+            Namespaces::AtWarn(_) => ("warned.", [].as_slice()),
+        };
         let excluded = self.config.spec.exclusions().chain(skipped.iter().copied());
         let (globs, names): (Vec<&str>, Vec<&str>) = excluded.partition(|pattern| is_glob(pattern));
         let mut conditions = vec![not_finishing_a_deletion()];
         if !globs.is_empty() {
             conditions.push(condition("not-excluded", &format!("!{}", namespace_matches(&globs))));
         }
-        if let Some(patterns) = only {
+        if let Namespaces::AtWarn(patterns) = covered {
             conditions.push(condition("at-warn", &namespace_matches(patterns)));
         }
         let mut selector = namespaces("NotIn", &names);
@@ -98,7 +110,7 @@ impl SafeguardsWebhooks<'_> {
 
     fn for_cluster_scoped_kinds(&self) -> Vec<Webhook> {
         let kinds = self.judged_kinds().into_iter().filter(|known| !known.is_namespaced);
-        let (nodes, others): (Vec<&BuiltIn>, Vec<&BuiltIn>) = kinds.partition(|known| known.kind == Kind::Node);
+        let (nodes, others): (Vec<&BuiltInKind>, Vec<&BuiltInKind>) = kinds.partition(|known| known.kind == Kind::Node);
         let mut webhooks = Vec::new();
         if !others.is_empty() {
             webhooks.push(self.webhook("storage.", self.config.spec.fails_closed(), rules_for(others)));
@@ -125,13 +137,13 @@ impl SafeguardsWebhooks<'_> {
             return Vec::new();
         }
         let is_judged =
-            |known: &&BuiltIn| known.template.is_some() || (replaces_plugin && known.kind == Kind::Namespace);
-        let mut rules = rules_for(BUILT_IN.iter().filter(is_judged));
+            |known: &&BuiltInKind| known.template.is_some() || (replaces_plugin && known.kind == Kind::Namespace);
+        let mut rules = rules_for(BUILT_IN_KINDS.iter().filter(is_judged));
         rules.push(ephemeral_containers_rule());
         let endpoint = if replaces_plugin { "pod-security" } else { "pod-security-defaults" };
         let webhook = |prefix: &str, fails_closed: bool, selector: LabelSelector| Webhook {
             name: format!("{prefix}pod-security.{}", config::GROUP),
-            client_config: client_config(&self.path(endpoint), self.ca_bundle),
+            client_config: client_config(&self.path(endpoint), self.credentials),
             namespace_selector: Some(selector),
             ..self.webhook("", fails_closed, rules.clone())
         };
@@ -184,11 +196,12 @@ impl SafeguardsWebhooks<'_> {
         }
     }
 
-    /// Refuses an invalid policy group when it is applied.
+    /// Checks a policy group when it is applied.
     fn for_checking_groups(&self) -> Webhook {
         let rules = types::GROUPS.map(|group| rule(group.group(), "v1", &group.plural, CREATE_AND_UPDATE, "*"));
         Webhook {
-            client_config: client_config("/check-group", self.ca_bundle),
+            client_config: client_config("/check-group", self.credentials),
+            timeout_seconds: Some(GROUP_CHECK_TIMEOUT_SECONDS),
             ..self.webhook("groups.", false, rules.into())
         }
     }
@@ -213,7 +226,7 @@ impl SafeguardsWebhooks<'_> {
     }
 
     /// The API server is asked to send only these.
-    fn judged_kinds(&self) -> Vec<&'static BuiltIn> {
+    fn judged_kinds(&self) -> Vec<&'static BuiltInKind> {
         kinds_judged_by(self.active_rules().into_iter())
     }
 
@@ -242,7 +255,7 @@ impl SafeguardsWebhooks<'_> {
         let phase = self.phase.name();
         Webhook {
             name: format!("{prefix}{phase}.{}", config::GROUP),
-            client_config: client_config(&self.path(phase), self.ca_bundle),
+            client_config: client_config(&self.path(phase), self.credentials),
             rules: Some(rules),
             failure_policy: Some(failure_policy(fails_closed)),
             match_policy: Some("Equivalent".into()),
@@ -277,8 +290,8 @@ fn namespaces(operator: &str, names: &[&str]) -> LabelSelector {
     LabelSelector { match_expressions: Some(vec![namespace_name(operator, names)]), match_labels: None }
 }
 
-fn rules_for<'k>(kinds: impl IntoIterator<Item = &'k BuiltIn>) -> Vec<RuleWithOperations> {
-    let for_kind = |kind: &BuiltIn| {
+fn rules_for<'k>(kinds: impl IntoIterator<Item = &'k BuiltInKind>) -> Vec<RuleWithOperations> {
+    let for_kind = |kind: &BuiltInKind| {
         let scope = if kind.is_namespaced { "Namespaced" } else { "Cluster" };
         rule(kind.group, "v1", kind.resource, CREATE_AND_UPDATE, scope)
     };

@@ -7,8 +7,9 @@ use kube::core::DynamicResourceScope;
 use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
-use super::Webhook;
 use super::safeguards_webhooks::{NAMESPACES_PREFIX, NODES_PREFIX};
+use super::webhook::path_of;
+use super::{Token, Webhook};
 use crate::{Address, ApiError, Cluster, DeploymentSafeguards, Lossless, MANAGED_BY_LABEL, MANAGER, ObjectApi};
 
 const NODES_REFUSED: &str = "kubectl-safeguards.dev/nodes-refused";
@@ -49,6 +50,10 @@ impl<'c> Registration<'c> {
     pub fn ca_bundle(&self) -> &[u8] {
         let bundle = self.webhooks().first().and_then(|webhook| webhook.client_config.ca_bundle.as_ref());
         bundle.map_or(&[], |bundle| &bundle.0)
+    }
+
+    pub fn tokens(&self) -> impl Iterator<Item = Token<'_>> {
+        self.webhooks().iter().map(|webhook| Token::split_from(path_of(webhook)).0)
     }
 
     /// Makes `webhooks` the registration's webhooks. Returns whether that took a write.

@@ -1,24 +1,28 @@
 //! The parts of a webhook that the safeguards and the policy groups build alike.
 
 use admission::config::NAMESPACE;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, ServiceReference, WebhookClientConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 
+use super::Credentials;
 use crate::WEBHOOK_NAME;
 
 /// One item of a registration's `webhooks`. A validating webhook is a mutating one with no `reinvocationPolicy`, so
 /// one type serves for both.
 pub type Webhook = MutatingWebhook;
 
-pub fn client_config(path: &str, ca_bundle: &ByteString) -> WebhookClientConfig {
+pub fn client_config(path: &str, credentials: &Credentials) -> WebhookClientConfig {
     let service = ServiceReference {
         namespace: NAMESPACE.into(),
         name: WEBHOOK_NAME.into(),
-        path: Some(path.into()),
+        path: Some(credentials.add_token(path)),
         port: Some(443),
     };
-    WebhookClientConfig { service: Some(service), ca_bundle: Some(ca_bundle.clone()), url: None }
+    WebhookClientConfig { service: Some(service), ca_bundle: Some(credentials.ca_bundle.clone()), url: None }
+}
+
+pub fn path_of(webhook: &Webhook) -> &str {
+    webhook.client_config.service.as_ref().and_then(|service| service.path.as_deref()).unwrap_or_default()
 }
 
 pub fn failure_policy(fails_closed: bool) -> String {

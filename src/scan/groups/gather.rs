@@ -12,6 +12,7 @@ use kubewarden::{Group, GroupMatcher, is_group};
 use kubewarden_host::{FileObjects, HostMode, Modules, NetworkHost};
 use model::node::Node;
 use parking_lot::Mutex;
+use rayon::prelude::*;
 use source::{Document, Source, group_error, read_group};
 
 use super::policy::LazyGroup;
@@ -60,6 +61,13 @@ impl PolicyGroups {
         Self { groups: BTreeMap::new(), shared: shared.into(), types: BTreeMap::new(), invalid: BTreeSet::new() }
     }
 
+    /// Only this group, which need not be stored.
+    pub(crate) fn of_one(options: GroupOptions, group: Group) -> Result<Self, ConfigError> {
+        let mut groups = Self::none(options);
+        groups.add(group, Precedence::Replaceable, options)?;
+        Ok(groups)
+    }
+
     /// Only the cluster's.
     pub async fn stored(options: GroupOptions<'_>) -> Result<Self, ApiError> {
         Self::gather(options, GroupFiles::default()).await
@@ -83,8 +91,10 @@ impl PolicyGroups {
         if let Some(cluster) = options.cluster {
             groups.discover_types(cluster).await?;
         }
-        for (_, node) in objects_in(files.policies).chain(objects_in(files.checked.unwrap_or_default())) {
-            if (node.str("apiVersion"), node.str("kind")) == ("apiextensions.k8s.io/v1", "CustomResourceDefinition") {
+        let is_crd =
+            |version: &str, kind: &str| version == "apiextensions.k8s.io/v1" && kind == "CustomResourceDefinition";
+        for documents in [files.policies, files.checked.unwrap_or_default()] {
+            for (_, node) in objects_in(documents, is_crd) {
                 groups.add_type_of_crd(node.get("spec"));
             }
         }
@@ -143,8 +153,7 @@ impl PolicyGroups {
         let sources =
             [(files.policies, Precedence::Always), (files.checked.unwrap_or_default(), Precedence::Replaceable)];
         for (documents, precedence) in sources {
-            for (source, node) in objects_in(documents).filter(|(_, it)| is_group(it.str("apiVersion"), it.str("kind")))
-            {
+            for (source, node) in objects_in(documents, is_group) {
                 let added = read_group(node, files.default_namespace, options.config).and_then(|group| {
                     if precedence == Precedence::Always {
                         self.groups.remove(&(group.key(), Precedence::Replaceable));
@@ -179,7 +188,7 @@ impl PolicyGroups {
         let is_wanted = (options.only.is_empty() || options.only.contains(&group.rule.name))
             && (group.spec.background_audit || !is_audit)
             && !matcher.rules().is_empty();
-        // Nothing bounds the memory that CEL takes here, and a tenant must not be able to use up the webhook's.
+        // CEL has no limit on its time here, and a tenant must not be able to hold up the webhook's own work.
         let is_unsafe =
             options.purpose == Purpose::BackgroundAudit && is_tenant && !group.spec.match_conditions.is_empty();
         if !is_wanted || is_unsafe {
@@ -217,6 +226,17 @@ impl PolicyGroups {
     }
 }
 
-fn objects_in<'s, 'a>(documents: &[Document<'s, 'a>]) -> impl Iterator<Item = (&'s Source, Node<'a>)> {
-    documents.iter().flat_map(|document| document.manifests.iter().map(|manifest| (document.source, manifest.node)))
+/// `is_wanted` gets each object's API version and kind.
+fn objects_in<'s, 'a>(
+    documents: &[Document<'s, 'a>],
+    is_wanted: fn(&str, &str) -> bool,
+) -> Vec<(&'s Source, Node<'a>)> {
+    // The webhook has no files, and should start no threads for them.
+    if documents.is_empty() {
+        return Vec::new();
+    }
+    let objects = documents
+        .par_iter()
+        .flat_map_iter(|document| document.manifests.iter().map(|manifest| (document.source, manifest.node)));
+    objects.filter(|(_, node)| is_wanted(node.str("apiVersion"), node.str("kind"))).collect()
 }

@@ -19,6 +19,7 @@ mod standalone;
 mod status;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,13 +53,16 @@ pub async fn run(
 ) {
     _ = state.cluster.set(cluster.clone());
     let modules = Arc::new(Modules::new(limits, None));
+    _ = state.modules.set(modules.clone());
     let groups = Arc::new(GroupController::default());
     let caches = Caches::default();
     let configuration_loaded = Notify::new();
+    let tokens_loaded = Notify::new();
     let needs_reconciling = Notify::new();
 
     let written_here = [Phase::Mutate.address(), Phase::Validate.address(), tls_secret(&cluster).address];
     let watch_own_objects = watch_all(&cluster, written_here).for_each(async |_| {
+        state.callers.reload.notify_one();
         needs_reconciling.notify_one();
         groups.needs_registering.notify_one();
     });
@@ -68,7 +72,7 @@ pub async fn run(
         groups.needs_registering.notify_one();
     });
     let write_once_loaded = async {
-        tokio::join!(caches.loaded(), groups.loaded());
+        tokio::join!(caches.loaded(), groups.loaded(), tokens_loaded.notified());
         let auditor = Auditor { cluster: &cluster, connection, modules: &modules, state: &state };
         let mut stopping = state.stopping.subscribe();
         tokio::select! {
@@ -87,6 +91,7 @@ pub async fn run(
         watch_own_objects,
         watch_configuration,
         configuration::run(&cluster, &state, &configuration_loaded),
+        tokens::run(&cluster, &state, &tokens_loaded),
         caches.run(&cluster, &state),
         once_configured
     );

@@ -52,6 +52,7 @@ pub struct ServingCertificate {
     authorities: Vec<CertificateDer<'static>>,
     issued: Timestamp,
     expires: Timestamp,
+    pub secret_uid: Option<String>,
 }
 
 impl ServingCertificate {
@@ -66,7 +67,13 @@ impl ServingCertificate {
             WebPkiServerVerifier::builder_with_provider(roots.into(), cluster::crypto_provider()).build().ok()?;
         verifier.verify_server_cert(&key.cert[0], &[], &service_host().try_into().ok()?, &[], UnixTime::now()).ok()?;
         let validity = certificate::validity(&key.cert[0])?;
-        Some(Self { key, authorities, issued: validity.not_before + BACKDATING, expires: validity.not_after })
+        Some(Self {
+            key,
+            authorities,
+            issued: validity.not_before + BACKDATING,
+            expires: validity.not_after,
+            secret_uid: secret.metadata.uid.clone(),
+        })
     }
 
     pub fn leaf(&self) -> &CertificateDer<'static> {

@@ -1,7 +1,7 @@
 //! Bounds the number and the idle time of connections.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::task::AbortHandle;
@@ -12,13 +12,21 @@ const MAX_SILENCE: Duration = Duration::from_secs(5);
 /// Longer than the API server's own 90 s, so that it closes first and never writes to a closing connection.
 const MAX_IDLE: Duration = Duration::from_secs(120);
 
-/// Counts a connection's requests.
+/// What a connection has been used for.
 #[derive(Clone, Default)]
-pub struct Activity(Arc<AtomicU64>);
+pub struct Activity {
+    requests: Arc<AtomicU64>,
+    /// Whether it has shown a token that is not a tenant's.
+    is_trusted: Arc<AtomicBool>,
+}
 
 impl Activity {
     pub fn note_request(&self) {
-        self.0.fetch_add(1, Ordering::Relaxed);
+        self.requests.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn note_trusted(&self) {
+        self.is_trusted.store(true, Ordering::Relaxed);
     }
 }
 
@@ -39,7 +47,10 @@ impl Connections {
             self.sweep();
         }
         if self.0.len() >= MAX_CONNECTIONS {
-            let usefulness = |index: &usize| (self.0[*index].requests > 0, self.0[*index].last_active);
+            let usefulness = |index: &usize| {
+                let Connection { activity, requests, last_active, .. } = &self.0[*index];
+                (activity.is_trusted.load(Ordering::Relaxed), *requests > 0, *last_active)
+            };
             let least_useful = (0..self.0.len()).min_by_key(usefulness).unwrap_or_default();
             self.0.swap_remove(least_useful).task.abort();
         }
@@ -50,7 +61,7 @@ impl Connections {
     pub fn sweep(&mut self) {
         let now = Instant::now();
         self.0.retain_mut(|connection| {
-            let requests = connection.activity.0.load(Ordering::Relaxed);
+            let requests = connection.activity.requests.load(Ordering::Relaxed);
             if requests != connection.requests {
                 connection.requests = requests;
                 connection.last_active = now;

@@ -3,6 +3,7 @@
 mod arena;
 mod audit_metrics;
 mod body;
+mod callers;
 mod connections;
 mod endpoint;
 pub mod groups;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use cluster::registration::Phase;
+use cluster::registration::{Phase, Token};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
@@ -15,6 +15,7 @@ use pod_security::plugin::Enforcer;
 
 use super::arena::with_arena;
 use super::body::Body;
+use super::connections::Activity;
 use super::endpoint::{Call, Endpoint, Step, answer_review};
 use super::response::Response;
 use super::review::{NotAReview, Review};
@@ -53,11 +54,35 @@ enum Route<'p> {
     },
 }
 
+impl Route<'_> {
+    fn is_for_tenant(&self) -> bool {
+        matches!(self, Self::Group { key, .. } if key.contains('/'))
+    }
+}
+
 /// `serves_reviews` is false on the plain HTTP port, which serves only health and metrics.
-pub async fn handle(state: &Arc<State>, request: Request<Incoming>, serves_reviews: bool) -> Reply {
+pub async fn handle(
+    state: &Arc<State>,
+    request: Request<Incoming>,
+    serves_reviews: bool,
+    activity: &Activity,
+) -> Reply {
     let (head, incoming) = request.into_parts();
-    let path = head.uri.path();
+    let (token, path) = Token::split_from(head.uri.path());
     let route = if serves_reviews { route(path) } else { None };
+    if !serves_reviews || state.cluster.get().is_none() {
+        activity.note_request();
+    } else if let Some(route) = &route {
+        if !state.callers.knows(token) && !Box::pin(state.callers.learns(token)).await {
+            state.metrics.bad_requests.inc();
+            return reply(StatusCode::FORBIDDEN, TEXT, "only the API server may call this webhook\n");
+        }
+        // Only these count, so that no other caller's connections can displace the API server's.
+        activity.note_request();
+        if !route.is_for_tenant() {
+            activity.note_trusted();
+        }
+    }
     match (route, path) {
         (Some(route), _) if head.method == Method::POST => handle_review(state, route, &head, incoming).await,
         (Some(_), _) => reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "POST an AdmissionReview\n"),
@@ -96,8 +121,7 @@ fn route(path: &str) -> Option<Route<'_>> {
 
 async fn handle_review(state: &Arc<State>, route: Route<'_>, head: &Parts, incoming: Incoming) -> Reply {
     let trace = || Some(head.headers.get("traceparent")?.to_str().ok()?.to_owned());
-    let is_for_namespaced_group = matches!(route, Route::Group { key, .. } if key.contains('/'));
-    let body = Body::read(incoming, is_for_namespaced_group).await;
+    let body = Body::read(incoming, route.is_for_tenant()).await;
     let answer = match route {
         Route::Endpoint(call) => call_endpoint(state, &call, &body, timeout_of(head)).await.map_err(Unanswered::from),
         Route::CheckGroup => Box::pin(groups::check::review(state.clone(), body)).await,

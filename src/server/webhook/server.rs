@@ -124,12 +124,12 @@ struct Client {
 impl Client {
     async fn serve_connection(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, watcher: Watcher) {
         let service = service_fn(|request: Request<Incoming>| {
-            self.activity.note_request();
+            let activity = self.activity.clone();
             let state = self.state.clone();
             let serves_reviews = self.serves_reviews;
             async move {
                 let is_http1 = request.version() < Version::HTTP_2;
-                let mut reply = routes::handle(&state, request, serves_reviews).await;
+                let mut reply = routes::handle(&state, request, serves_reviews, &activity).await;
                 // Moves the client to another replica while this one can still answer.
                 if is_http1 && *state.stopping.borrow() {
                     reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

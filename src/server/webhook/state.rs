@@ -8,11 +8,13 @@ use admission::cluster_state::ClusterState;
 use admission::config::Configuration;
 use arc_swap::ArcSwapOption;
 use cluster::Cluster;
+use kubewarden_host::Modules;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::sync::{Notify, watch};
 
+use super::callers::Callers;
 use super::groups::ServedGroups;
 use super::metrics::Metrics;
 use super::questions::KnownOperators;
@@ -28,6 +30,9 @@ pub struct State {
     pub metrics: Metrics,
     /// For what the caches lack. Unset when standalone.
     pub cluster: OnceLock<Cluster>,
+    /// The policy groups' compiled modules. Unset when standalone.
+    pub modules: OnceLock<Arc<Modules>>,
+    pub callers: Callers,
     /// Set once the configuration, the caches and the certificate are loaded.
     pub ready: OnceLock<()>,
     /// When a probe first found it ready, after which the Service leads here.

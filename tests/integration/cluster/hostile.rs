@@ -1,10 +1,10 @@
-use base64::Engine;
 use serde_json::json;
 
 use crate::offline::serve::{refuses_hostile_requests, serves_a_long_stream_in_flat_memory};
-use crate::support::cluster::{Cluster, ours};
+use crate::support::cluster::{Cluster, ours, registered_path};
+use crate::support::groups::{activate, alone, labelled};
 use crate::support::https::Endpoint;
-use crate::support::objects::{Spoil, pod};
+use crate::support::objects::{Spoil, pod, review, service};
 use crate::support::{kubectl, sh};
 
 #[test]
@@ -14,10 +14,7 @@ fn a_webhook_pod_withstands_hostile_requests() {
     cluster.update("--level Enforce --pss-level Baseline");
     let replica = ours().get("pods")["items"][0].take();
     let (name, address) = (replica["metadata"]["name"].as_str().unwrap(), replica["status"]["podIP"].as_str().unwrap());
-    let ca = base64::prelude::BASE64_STANDARD
-        .decode(ours().get("secret safeguards-tls")["data"]["ca.crt"].as_str().unwrap())
-        .unwrap();
-    let endpoint = Endpoint::new(&format!("{address}:10250"), "safeguards.safeguards-system.svc", &ca);
+    let endpoint = Endpoint::of_replica(&replica).with_token_of(&registered_path("kubectl-safeguards"));
     refuses_hostile_requests(&endpoint);
 
     let in_this_pod = format!(
@@ -78,4 +75,45 @@ fn the_service_account_has_only_what_it_needs() {
     let shown = kubectl("safeguards show --as viewer");
     kubectl("delete clusterrolebinding viewer").ok();
     shown.ok().says("2 of 2 ready").says("you lack the permission to check this");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn only_the_api_server_gets_answers() {
+    let cluster = Cluster::installed();
+    let shop = cluster.namespace("shop");
+    shop.apply(&service("confidential", "web")).ok();
+    activate(&[&alone("owned", labelled("team"))]);
+    let asking = |object| review(&object).with(json!({"request": {"namespace": shop.0}})).to_string();
+    let (clash, unowned) = (asking(service("guess", "web")), asking(pod("a")));
+    let (own_path, group_path) = (registered_path("kubectl-safeguards"), registered_path("kubectl-safeguards-groups"));
+    let bare_group_path = &group_path[group_path.find("/groups/").unwrap()..];
+    let stranger = Endpoint::of_replica(&ours().get("pods")["items"][0]);
+
+    assert!(stranger.post(&own_path, &clash).1.contains("confidential"));
+    assert!(stranger.post(&group_path, &unowned).1.contains("owned says no"));
+    for (caller, path, body) in [
+        (stranger.clone(), "/validate", &clash),
+        (stranger.clone(), "/token/0123/generation/1/validate", &clash),
+        (stranger.clone(), bare_group_path, &unowned),
+        // A tenant can learn its own group's token, which opens nothing else.
+        (stranger.with_token_of(&group_path), "/validate", &clash),
+        (stranger.with_token_of(&group_path), &bare_group_path.replace("owned", "a/owned"), &unowned),
+        (stranger.with_token_of(&own_path), "/check-group", &unowned),
+        (stranger.with_token_of(&own_path), bare_group_path, &unowned),
+    ] {
+        assert_eq!(caller.post(path, body), (403, "only the API server may call this webhook\n".into()), "{path}");
+    }
+
+    // More busy strangers than there is room for do not displace a connection that has shown the token.
+    let mut trusted = stranger.connect();
+    assert_eq!(trusted.post(&own_path, clash.as_bytes()).0, 200);
+    let busy = |_| {
+        let mut connection = stranger.connect();
+        connection.send("GET /healthz", 0, b"");
+        connection.receive();
+        connection
+    };
+    let _strangers: Vec<_> = (0..600).map(busy).collect();
+    assert_eq!(trusted.post(&own_path, clash.as_bytes()).0, 200);
 }

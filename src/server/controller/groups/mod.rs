@@ -114,8 +114,10 @@ impl GroupController {
     }
 
     pub async fn run_registrar(&self, cluster: &Cluster, state: &State) {
-        let watch_registration =
-            cluster.watch(&registration::groups::address()).for_each(async |_| self.needs_registering.notify_one());
+        let watch_registration = cluster.watch(&registration::groups::address()).for_each(async |_| {
+            state.callers.reload.notify_one();
+            self.needs_registering.notify_one();
+        });
         let register = async {
             // A group fails closed by default, so none is registered before the API server can reach this replica.
             while !is_reachable(state) {

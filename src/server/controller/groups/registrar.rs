@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use admission::config::Configuration;
-use cluster::registration::{self, Registration, Webhook};
+use cluster::registration::{self, Credentials, Registration, Webhook};
 use cluster::{ApiError, Cluster, DeploymentSafeguards, GroupDefinitions, GroupStatus, Reason, StoredGroup};
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::ByteString;
 use kubewarden::Group;
 
 use super::GroupController;
@@ -72,14 +71,14 @@ impl<'r> Registrar<'r> {
             return Ok(has_removed);
         }
         // In each of these cases, another pass follows when what is missing has been written or loaded.
-        let Some(ca_bundle) = registration::read_ca_bundle(cluster).await? else { return Ok(false) };
+        let Some(credentials) = Credentials::read(cluster).await? else { return Ok(false) };
         if self.state.generation() < safeguards.generation() {
             return Ok(false);
         }
         let Some(config) = self.state.config.load_full() else { return Ok(false) };
 
         let mut plans: Vec<Plan> =
-            stored.iter().map(|group| self.plan(group, &registration, &config, &ca_bundle)).collect();
+            stored.iter().map(|group| self.plan(group, &registration, &config, &credentials)).collect();
         self.drop_refused_webhooks(&mut plans, &registration, &safeguards).await?;
         drop_oversized_webhooks(&mut plans);
         let webhooks: Vec<Webhook> = plans.iter().filter_map(|plan| plan.wanted.clone()).collect();
@@ -94,18 +93,18 @@ impl<'r> Registrar<'r> {
         stored: &'p StoredGroup,
         registration: &Registration,
         config: &Configuration,
-        ca_bundle: &ByteString,
+        credentials: &Credentials,
     ) -> Plan<'p> {
         let (registered, registered_generation) = registration::groups::find(registration, stored).unzip();
         let mut registered = registered.cloned();
-        if let Some(webhook) = &mut registered {
-            webhook.client_config.ca_bundle = Some(ca_bundle.clone());
+        if let Some((webhook, generation)) = registered.as_mut().zip(registered_generation) {
+            webhook.client_config = registration::groups::group_client_config(stored, generation, credentials);
         }
         let is_registered = registered_generation == Some(stored.generation());
         let mut plan = Plan { stored, wanted: registered.clone(), registered, status: None };
         match self.load_state(stored) {
             LoadState::Loaded(served) => {
-                plan.wanted = Some(registration::groups::webhook(stored, &served.group, config, ca_bundle));
+                plan.wanted = Some(registration::groups::webhook(stored, &served.group, config, credentials));
                 plan.status = Some((Reason::Active, describe_members(&served.group)));
             }
             LoadState::Invalid(message) => {

@@ -25,7 +25,7 @@ async fn registered(spec: Value) -> ApiServer {
 fn generations(server: &ApiServer, phase: Phase) -> Vec<Option<i64>> {
     let generation = |registration: &Value| {
         let path = text(&registration["webhooks"][0]["clientConfig"]["service"]["path"]);
-        path.split('/').nth(2)?.parse().ok()
+        path.rsplit('/').nth(1)?.parse().ok()
     };
     server.history(&phase.address()).iter().map(generation).collect()
 }

@@ -3,6 +3,7 @@
 mod answer;
 pub mod check;
 mod served;
+mod stranding;
 pub mod traces;
 mod worker_pool;
 
