@@ -7,12 +7,12 @@ use install::{ImageOptions, Installer, default_hosting, platform_namespaces, pre
 use scan::namespace_names;
 
 use super::config_flags::{ConfigFlags, SYSTEM_EXCLUDED};
-use super::describe::{self, Output};
 use super::hosting_flags::{HostingFlags, image_source};
+use super::output::Output;
 use super::preview::{PreviewFlags, Proposal};
 use super::target::{Target, WaitFlags};
 use super::terminal::{self, Steps};
-use super::{Exit, prompt};
+use super::{Exit, describe, prompt};
 
 /// Install the webhook, and return once the API server consults it
 #[derive(clap::Args)]
@@ -21,8 +21,7 @@ use super::{Exit, prompt};
   kubectl safeguards create --level Enforce --pss-level Baseline --dry-run
   kubectl safeguards create --level Enforce --excluded-ns 'preview-*' --registry myteam.azurecr.io")]
 pub struct Create {
-    /// How to print the installed configuration
-    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
     config: ConfigFlags,
@@ -87,7 +86,7 @@ impl Create {
             &settings,
             self.waiting.timeout().is_some(),
             install::health::Provisioning::Creating,
-            self.output,
+            &self.output,
         )
     }
 }

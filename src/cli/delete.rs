@@ -4,6 +4,7 @@ use anyhow::ensure;
 use install::{Installer, groups, leftovers, preflight};
 use model::text::counted;
 
+use super::output::Output;
 use super::target::{Target, WaitFlags};
 use super::terminal::{self, Steps};
 use super::{Exit, prompt};
@@ -20,6 +21,8 @@ pub struct Delete {
     #[arg(long)]
     purge: bool,
     #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
     waiting: WaitFlags,
     #[command(flatten)]
     target: Target,
@@ -30,10 +33,9 @@ impl Delete {
         let cluster = self.target.connect_and_announce().await?;
         preflight::for_removal(&cluster).await?;
         if leftovers(&cluster, self.purge).await?.is_empty() {
-            terminal::print(&format!(
-                "Safeguards are not installed in {}; there is nothing to delete.",
-                cluster.context
-            ))?;
+            let context = &cluster.context;
+            self.output
+                .print_message(&format!("Safeguards are not installed in {context}; there is nothing to delete."))?;
             return Ok(Exit::Success);
         }
         let count = groups(&cluster).await?.len();
@@ -53,7 +55,7 @@ impl Delete {
         Installer { cluster: &cluster, progress: &Steps::start(), timeout: self.waiting.timeout() }
             .remove(self.purge)
             .await?;
-        terminal::print(&format!("Deleted the safeguards from {}.", cluster.context))?;
+        self.output.print_message(&format!("Deleted the safeguards from {}.", cluster.context))?;
         if count > 0 && !self.purge {
             terminal::note(&format!("kept {their_groups}, which nothing enforces now; `delete --purge` removes them"));
         }

@@ -6,31 +6,11 @@ use install::check::{Check, CheckStatus};
 use install::group_health::GroupState;
 use install::health::Provisioning;
 use model::text::{counted, qualified};
-use model::yaml;
 use report::plain_table;
 use serde_json::{Value, json};
 
+use super::output::Output;
 use super::{Exit, terminal};
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Output {
-    #[default]
-    Table,
-    Json,
-    Yaml,
-    None,
-}
-
-impl Output {
-    pub fn print(self, data: &Value, table: impl FnOnce() -> String) -> anyhow::Result<()> {
-        Ok(match self {
-            Self::Table => terminal::print(&table()),
-            Self::Json => terminal::print(&serde_json::to_string_pretty(data)?),
-            Self::Yaml => terminal::print(&yaml::to_string(data)?),
-            Self::None => Ok(()),
-        }?)
-    }
-}
 
 /// The configuration that is in force, which is the last valid one while the stored one is not.
 pub fn spec_in_force(settings: &DeploymentSafeguards) -> Spec {
@@ -55,7 +35,7 @@ pub fn print_change(
     settings: &DeploymentSafeguards,
     has_waited: bool,
     pending: Provisioning,
-    output: Output,
+    output: &Output,
 ) -> anyhow::Result<Exit> {
     let spec = spec_in_force(settings);
     let provisioning = if has_waited { Provisioning::Succeeded } else { pending };

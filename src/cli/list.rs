@@ -6,9 +6,9 @@ use install::health::Health;
 use report::plain_table;
 use serde_json::Value;
 
-use super::describe::{self, Output};
+use super::output::Output;
 use super::target::Target;
-use super::{Exit, terminal};
+use super::{Exit, describe, terminal};
 
 /// List installations, a row for each cluster
 #[derive(clap::Args)]
@@ -19,8 +19,7 @@ pub struct List {
     /// Look in every context of the kubeconfig
     #[arg(long, conflicts_with_all = ["context", "cluster", "name"])]
     all_contexts: bool,
-    /// json and yaml have the shape of `az aks safeguards list`
-    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
     target: Target,

@@ -13,6 +13,7 @@ mod image;
 mod impact;
 mod list;
 mod modules;
+mod output;
 mod present;
 mod preview;
 mod prompt;
@@ -90,7 +91,7 @@ fn main() -> ExitCode {
         Command::Wait(command) => block_on(command.run()),
         Command::Delete(command) => block_on(command.run()),
         Command::Explain(command) => command.run(),
-        Command::Render(command) => command.run(),
+        Command::Render(command) => block_on(command.run()),
         Command::Image(command) => block_on(command.run()),
         Command::Serve(command) => command.run(),
         Command::Completion(command) => command.run(),

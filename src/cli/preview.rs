@@ -58,7 +58,12 @@ impl PreviewFlags {
         }
 
         if preview.has_new_impact {
-            terminal::say(&describe(&preview, self.verbose));
+            let description = describe(&preview, self.verbose);
+            if proposal.may_ask || (risk(&preview).is_some() && !self.allow_disruption) {
+                terminal::say_always(&description);
+            } else {
+                terminal::say(&description);
+            }
             if proposal.may_ask && !flags.names_exclusions() {
                 flags.add_excluded_ns = offer_exclusions(&mut preview, proposal.previous)?;
                 if !flags.add_excluded_ns.is_empty() {

@@ -2,7 +2,7 @@
 
 use admission::config::Fields;
 use cluster::DeploymentSafeguards;
-use install::{Hosting, ImageOptions, installation, version_in_tag};
+use install::{Hosting, ImageOptions, installation, only_architecture, version_in_tag};
 use model::yaml;
 
 use super::config_flags::ConfigFlags;
@@ -26,6 +26,9 @@ pub struct Render {
     /// The webhook's image; `kubectl safeguards image --push` makes one
     #[arg(long, value_name = "REF", required_unless_present = "crds", value_parser = ImageOptions::parse_reference)]
     image: Option<String>,
+    /// The architecture of the Nodes that can run the image [default: what the image's registry says]
+    #[arg(long, value_parser = ["amd64", "arm64", "any"], requires = "image")]
+    architecture: Option<String>,
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
@@ -33,9 +36,14 @@ pub struct Render {
 }
 
 impl Render {
-    pub(super) fn run(self) -> anyhow::Result<Exit> {
+    pub(super) async fn run(self) -> anyhow::Result<Exit> {
         let mut hosting = self.hosting.apply(Hosting { image: self.image.unwrap_or_default(), ..Hosting::default() });
         hosting.version = version_in_tag(&hosting.image).into();
+        hosting.architecture = match self.architecture {
+            Some(name) if name == "any" => None,
+            None if !self.crds => only_architecture(&hosting.image, false, &terminal::Steps::start()).await,
+            given => given,
+        };
         let mut manifests = installation(&hosting);
         // One owner for each object, or a GitOps tool would report the two applications as in conflict.
         manifests.retain(|it| {

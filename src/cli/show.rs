@@ -3,9 +3,9 @@
 use cluster::DeploymentSafeguards;
 use install::health::Health;
 
-use super::Exit;
-use super::describe::{self, Output};
+use super::output::Output;
 use super::target::Target;
+use super::{Exit, describe};
 
 /// Show the configuration and check the webhook's health
 ///
@@ -15,8 +15,7 @@ use super::target::Target;
   kubectl safeguards show
   kubectl safeguards show --resource-group shop --name production -o json")]
 pub struct Show {
-    /// json and yaml have the shape of `az aks safeguards show`
-    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
     target: Target,

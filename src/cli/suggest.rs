@@ -8,9 +8,8 @@ use scan::suggestion::{Suggestion, Suggestions};
 use serde_json::{Value, json};
 use source::Diagnostic;
 
-use super::Exit;
-use super::describe::Output;
 use super::present::print_errors;
+use super::{Exit, terminal};
 
 pub fn print(
     suggestions: &Suggestions,
@@ -45,11 +44,10 @@ pub fn print(
     };
     let namespaces: Vec<Value> = suggestions.0.iter().map(as_data).collect();
     let data = json!({"version": 1, "errors": errors, "namespaces": namespaces});
-    let output = match format {
-        Format::Json => Output::Json,
-        Format::Yaml => Output::Yaml,
-        _ => Output::Table,
-    };
-    output.print(&data, || suggestions.0.iter().map(as_text).collect::<Vec<String>>().join("\n"))?;
+    terminal::print(&match format {
+        Format::Json => serde_json::to_string_pretty(&data)?,
+        Format::Yaml => model::yaml::to_string(&data)?,
+        _ => suggestions.0.iter().map(as_text).collect::<Vec<String>>().join("\n"),
+    })?;
     Ok(print_errors(errors))
 }

@@ -16,10 +16,19 @@ pub struct Target {
     /// The AKS cluster's name
     #[arg(short, long, requires = "resource_group")]
     name: Option<String>,
+    /// Accepted as in az. A kubeconfig does not record subscriptions, so this does not change the context
+    #[arg(long, value_name = "NAME|ID")]
+    subscription: Option<String>,
+    /// Print no progress, notes or warnings
+    #[arg(long)]
+    only_show_errors: bool,
 }
 
 impl Target {
     pub async fn connect(&self) -> anyhow::Result<Cluster> {
+        if self.only_show_errors {
+            terminal::only_show_errors();
+        }
         ConnectionOptions { aks: self.resource_group.clone().zip(self.name.clone()), ..self.connection.clone() }
             .connect()
             .await

@@ -1,12 +1,15 @@
 //! Results on stdout; progress and advice on stderr. Colour and motion only on a terminal.
 
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use console::{Style, Term};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use install::ProgressReporter;
 use model::text::printable;
+
+static SHOWS_ONLY_ERRORS: AtomicBool = AtomicBool::new(false);
 
 /// Stdout on which a closed pipe is no error, so that `| head` leaves the exit code to the verdict.
 struct Stdout;
@@ -26,6 +29,9 @@ fn forgive_closed_pipe(error: io::Error) -> io::Result<()> {
 }
 
 pub fn stdout() -> impl Write {
+    // With a pipe's usual 64 KiB, a large report waits hundreds of times for `jq` or a CI runner to read it.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(io::stdout(), 1 << 20);
     BufWriter::with_capacity(64 << 10, Stdout)
 }
 
@@ -54,13 +60,29 @@ pub fn restore() {
     }
 }
 
+/// From now on, nothing but errors and questions goes to stderr.
+pub fn only_show_errors() {
+    SHOWS_ONLY_ERRORS.store(true, Ordering::Relaxed);
+}
+
+fn shows_only_errors() -> bool {
+    SHOWS_ONLY_ERRORS.load(Ordering::Relaxed)
+}
+
 pub fn say(message: &str) {
+    if !shows_only_errors() {
+        say_always(message);
+    }
+}
+
+/// For what explains an error or a question, which --only-show-errors must not hide.
+pub fn say_always(message: &str) {
     _ = writeln!(io::stderr(), "{}", message.split('\n').map(printable).collect::<Vec<_>>().join("\n"));
 }
 
 fn labelled(label: &str, style: Style, message: &str) {
     _ = write!(io::stderr(), "{}: ", style.bold().force_styling(has_colour(io::stderr())).apply_to(label));
-    say(message);
+    say_always(message);
 }
 
 pub fn error(message: &str) {
@@ -68,11 +90,15 @@ pub fn error(message: &str) {
 }
 
 pub fn warning(message: &str) {
-    labelled("warning", Style::new().yellow(), message);
+    if !shows_only_errors() {
+        labelled("warning", Style::new().yellow(), message);
+    }
 }
 
 pub fn note(message: &str) {
-    labelled("note", Style::new().cyan(), message);
+    if !shows_only_errors() {
+        labelled("note", Style::new().cyan(), message);
+    }
 }
 
 /// A spinner on a terminal, and a line for each step elsewhere.
@@ -115,6 +141,9 @@ pub fn byte_bar(total: usize) -> ProgressBar {
 }
 
 fn spinner(template: &str, doing: &'static str) -> ProgressBar {
+    if shows_only_errors() {
+        return ProgressBar::hidden();
+    }
     let bar = styled(ProgressBar::new_spinner(), template).with_message(doing);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));

@@ -6,13 +6,13 @@ use cluster::{Cluster, DeploymentSafeguards};
 use install::health::Provisioning;
 use install::{Hosting, ImageOptions, ImageSource, Installer, is_newer, preflight, version_in_tag};
 
-use super::Exit;
 use super::config_flags::ConfigFlags;
-use super::describe::{self, Output};
 use super::hosting_flags::{HostingFlags, image_source};
+use super::output::Output;
 use super::preview::{PreviewFlags, Proposal, needs_preview};
 use super::target::{Target, WaitFlags};
 use super::terminal::{self, Steps};
+use super::{Exit, describe};
 
 /// Change what is named, keep the rest, and return once the change is in force
 #[derive(clap::Args)]
@@ -34,8 +34,7 @@ pub struct Update {
     /// Allow a downgrade
     #[arg(long)]
     force: bool,
-    /// How to print the new configuration
-    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
     config: ConfigFlags,
@@ -95,7 +94,7 @@ impl Update {
                         &updated?,
                         self.waiting.timeout().is_some(),
                         Provisioning::Updating,
-                        self.output,
+                        &self.output,
                     );
                 }
             }

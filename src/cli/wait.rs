@@ -6,8 +6,9 @@ use cluster::{ApiError, Cluster, DeploymentSafeguards};
 use install::health::{Health, Provisioning};
 use install::leftovers;
 
-use super::Exit;
+use super::output::{Output, Query};
 use super::target::Target;
+use super::{Exit, describe};
 
 /// Wait for a change that was started with --no-wait, or by kubectl
 #[derive(clap::Args)]
@@ -23,6 +24,9 @@ pub struct Wait {
     /// How long to pause between checks
     #[arg(long, value_name = "SECONDS", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     interval: u32,
+    // az accepts these on every command, and prints nothing here.
+    #[command(flatten)]
+    _output: Output,
     #[command(flatten)]
     target: Target,
 }
@@ -42,6 +46,9 @@ struct Goal {
     /// Until the configuration exists
     #[arg(long)]
     exists: bool,
+    /// Until a JMESPath expression is true of the name and properties that `show` gives
+    #[arg(long, value_name = "JMESPATH", value_parser = Query::parse)]
+    custom: Option<Query>,
 }
 
 impl Wait {
@@ -84,6 +91,10 @@ impl Wait {
             .error()
             .map_or(Ok(()), |error| Err(anyhow::anyhow!("the stored configuration is invalid: {error}")))?;
         let health = Health::check(cluster, &settings).await?;
+        if let Some(condition) = &self.goal.custom {
+            let data = describe::as_data(&describe::spec_in_force(&settings), health.provisioning);
+            return Ok((!condition.holds_for(&data)?).then(|| "the condition is not true".into()));
+        }
         let fault = health.faults().next().map(|fault| format!("{}: {}", fault.name, fault.detail));
         Ok((health.provisioning != Provisioning::Succeeded)
             .then(|| fault.unwrap_or(format!("it is still {:?}", health.provisioning))))

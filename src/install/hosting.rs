@@ -10,8 +10,6 @@ const VERSION_LABEL: &str = "app.kubernetes.io/version";
 pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 /// The manifest's port for the webhook, which control planes can reach because kubelets use it too.
 const KUBELET_PORT: u16 = 10250;
-/// Selects the webhook's Pods and ReplicaSets.
-pub const POD_SELECTOR: &str = "app.kubernetes.io/name=kubectl-safeguards";
 
 pub fn deployment(cluster: &Cluster) -> ObjectApi<'_, Deployment> {
     ObjectApi::namespaced(cluster, NAMESPACE, WEBHOOK_NAME)
@@ -83,7 +81,7 @@ impl Hosting {
         }
     }
 
-    /// The prefix that the image was pushed under, if this plugin built the image.
+    /// The prefix that the image was pushed under, if it is one that this plugin builds.
     pub fn registry(&self) -> Option<&str> {
         let (prefix, _) = self.image.split_once("/kubectl-safeguards@")?;
         // A released image has the same name, but is built for every architecture.

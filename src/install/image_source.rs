@@ -13,7 +13,7 @@ use model::yaml;
 use registry::{Executable, OciImage};
 
 use crate::hosting::ARCHITECTURE_LABEL;
-use crate::{Hosting, ImageError, Installer, version_in_tag};
+use crate::{Hosting, ImageError, Installer, ProgressReporter, version_in_tag};
 
 /// Set by a release build. A build from source has none, and never defaults to an image that nobody published.
 const RELEASED_IMAGE: Option<&str> = option_env!("KUBECTL_SAFEGUARDS_IMAGE");
@@ -105,6 +105,23 @@ fn loader(context: &str) -> Option<ImageSource> {
     Some(ImageSource::Loader(words.iter().map(ToString::to_string).collect()))
 }
 
+/// The architecture that the webhook's Pods must keep to, if the image is built for only one.
+pub async fn only_architecture(image: &str, is_insecure: bool, progress: &dyn ProgressReporter) -> Option<String> {
+    if RELEASED_IMAGE == Some(image) {
+        return None;
+    }
+    match registry::architectures(ImageRef::parse(image)?, is_insecure).await {
+        Ok(Some(mut architectures)) => architectures.pop_first().filter(|_| architectures.is_empty()),
+        Ok(None) | Err(_) => {
+            progress.warn(&format!(
+                "cannot read {image} from here, so its Pods are not kept to the Nodes that can run it. That matters \
+                 only where Nodes differ in architecture"
+            ));
+            None
+        }
+    }
+}
+
 impl Installer<'_> {
     /// Makes the image available to the nodes, and records it in `hosting`. The cluster's objects are unchanged.
     pub async fn provide_image(
@@ -117,7 +134,10 @@ impl Installer<'_> {
             ImageSource::Ready(image) => {
                 hosting.image = image.clone();
                 hosting.version = version_in_tag(image).into();
-                hosting.architecture = None;
+                hosting.architecture = only_architecture(image, options.insecure_registry, self.progress).await;
+                if let Some(architecture) = &hosting.architecture {
+                    self.check_nodes_can_run(architecture).await?;
+                }
             }
             ImageSource::Registry { push_to, pull_from, allows_http } => {
                 let image = self.build_image(options, hosting).await?;

@@ -109,7 +109,7 @@ mod tests {
         let context = Context::new(&config, &cluster, &arena);
         let admission = Chain(&[&safeguards::Safeguards]).predict(&request, &context).unwrap();
         assert_eq!(object.kind, Kind::Deployment);
-        assert!(admission.findings.is_empty() && admission.notices.is_empty(), "{admission:?}");
+        assert!(admission.findings.is_empty() && admission.mutations.is_empty(), "{admission:?}");
     }
 
     #[test]

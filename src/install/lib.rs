@@ -21,7 +21,7 @@ use std::time::Duration;
 use cluster::Cluster;
 pub use error::{ImageError, InstallError};
 pub use hosting::Hosting;
-pub use image_source::{ImageOptions, ImageSource};
+pub use image_source::{ImageOptions, ImageSource, only_architecture};
 pub use installation::{Manifest, installation};
 pub use platform::{default_hosting, platform_namespaces};
 pub use remove::{groups, leftovers};

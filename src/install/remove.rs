@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 use admission::config::NAMESPACE;
 use cluster::{
     Address, ApiError, Cluster, DeploymentSafeguards, GroupDefinitions, GroupStatus, IgnoreStatus, ListOptions,
-    MANAGED_BY_LABEL, ObjectApi, PolicyReports, Reason, ResourceType, StoredGroup, UnfinishedCommand, audit_lease,
-    is_ours, registration, tls_secret, types,
+    MANAGED_BY_LABEL, ObjectApi, POD_SELECTOR, PolicyReports, Reason, ResourceType, StoredGroup, UnfinishedCommand,
+    audit_lease, is_ours, registration, tls_secret, types,
 };
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, PersistentVolumeClaim};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::api::{DeleteParams, ListParams, ObjectMeta};
-use model::kind::{BUILT_IN, Kind};
+use model::kind::{BUILT_IN_KINDS, Kind};
 use serde_json::json;
 
-use crate::hosting::{POD_SELECTOR, deployment, pods};
+use crate::hosting::{deployment, pods};
 use crate::installation::{NAME_LABEL, has_our_label};
 use crate::{Hosting, InstallError, Installer, Manifest, POLL_INTERVAL, installation};
 
@@ -121,7 +121,8 @@ impl Installer<'_> {
 
     /// Finds something that a user keeps in our namespace, and would lose with it.
     async fn find_foreign_object(&self) -> Result<Option<Address>, ApiError> {
-        let judged = BUILT_IN.iter().filter(|known| !known.kind.is_cluster_scoped() && known.kind != Kind::LimitRange);
+        let judged =
+            BUILT_IN_KINDS.iter().filter(|known| !known.kind.is_cluster_scoped() && known.kind != Kind::LimitRange);
         let others = [
             types::SECRET,
             types::of::<ConfigMap>(),

@@ -1,12 +1,12 @@
 //! Finds out why the webhook's Pods do not start, and what the user can do about it.
 
 use admission::config::NAMESPACE;
-use cluster::{ApiError, Cluster, ListOptions, types};
+use cluster::{ApiError, Cluster, ListOptions, POD_SELECTOR, types};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodCondition};
 
 use crate::Hosting;
-use crate::hosting::{POD_SELECTOR, pods};
+use crate::hosting::pods;
 
 pub const SEE_LOGS: &str = "See `kubectl logs --namespace safeguards-system deployment/safeguards`";
 

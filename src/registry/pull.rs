@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::digest::check_digest;
 use crate::http::{is_loopback, read_body};
+use crate::platforms::Platform;
 use crate::{Credentials, PullError, sha256};
 
 const MAX_MANIFEST_BYTES: usize = 1 << 20;
@@ -26,7 +27,8 @@ pub struct OciManifest {
     #[serde(skip)]
     pub digest: String,
     pub layers: Option<Vec<Descriptor>>,
-    manifests: Option<Vec<Descriptor>>,
+    pub(crate) config: Option<Descriptor>,
+    pub(crate) manifests: Option<Vec<Descriptor>>,
     pub(crate) annotations: Option<BTreeMap<String, String>>,
 }
 
@@ -37,6 +39,7 @@ pub struct Descriptor {
     pub media_type: String,
     pub digest: String,
     pub size: usize,
+    pub(crate) platform: Option<Platform>,
     pub(crate) annotations: Option<BTreeMap<String, String>>,
 }
 

@@ -167,7 +167,10 @@ impl DryRun {
             report.errors.push(Diagnostic::general("no Kubernetes object was found, so nothing was checked"));
         }
 
-        self.presentation.present(&report, true)
+        let exit = self.presentation.present(&report, true);
+        // The process ends next. Freeing a large report piece by piece would only delay that.
+        std::mem::forget(report);
+        exit
     }
 }
 

@@ -70,3 +70,27 @@ fn automatic_mode_cannot_be_weakened() {
     }
     cluster.update("--excluded-ns legacy --pss-level Restricted");
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn azs_global_flags_work() {
+    let _cluster = Cluster::installed();
+    let flags = "--subscription 0000 --only-show-errors --query properties.level -o tsv";
+    let updated = safeguards(&format!("update --level Enforce --excluded-ns a b {flags}")).ok();
+    assert_eq!((updated.out.as_str(), updated.err.as_str()), ("Enforce\n", ""));
+    for (line, printed) in [
+        ("show --query properties.level", "\"Enforce\"\n"),
+        ("show --query properties.excludedNamespaces -o tsv", "a\nb\n"),
+        ("show --query properties.absent -o tsv", ""),
+        ("list --query '[].[name, properties.level]' -o tsv", "default\tEnforce\n"),
+        ("list --query '[].{level: properties.level}' -o table", "LEVEL\nEnforce\n"),
+        ("show -o none", ""),
+        ("wait --custom \"properties.level=='Enforce'\" -o none", ""),
+    ] {
+        assert_eq!(safeguards(line).ok().out, printed, "{line}");
+    }
+    safeguards("wait --custom \"properties.level=='Warn'\" --timeout 0").exits(2).says("timed out");
+    safeguards("update --level Warn --query 'properties.['").exits(2).says("--query");
+    assert_eq!(stored_spec()["level"], "Enforce");
+    safeguards("show -g other -n production --only-show-errors").exits(2).says("error: no kubeconfig context");
+}

@@ -16,5 +16,6 @@ mod limits;
 mod pod_security;
 mod prediction;
 mod reading;
+mod render;
 pub mod serve;
 mod styles;
