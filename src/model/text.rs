@@ -55,6 +55,15 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// As `str::lines`, which is several times as slow on the short lines of a manifest.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]).filter_map(move |end| {
+        let line = text.get(std::mem::replace(&mut start, end + 1)..end)?;
+        (end < text.len() || !line.is_empty()).then(|| line.strip_suffix('\r').unwrap_or(line))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -208,7 +208,7 @@ impl<'s: 'a, 'a> Parsed<'s, 'a> {
             _ if node.is_map() => "this is not a Kubernetes object: it has no kind",
             _ => "this is not a Kubernetes object: it is not a map",
         };
-        let names_built_in = kind::BUILT_IN.iter().any(|known| known.name == node.str("kind"));
+        let names_built_in = kind::BUILT_IN_KINDS.iter().any(|known| known.name == node.str("kind"));
         let was_meant =
             !is_kustomization && (names_built_in || (node.get("metadata").is_map() && node.get("spec").is_map()));
         document.has_rejected_item = true;

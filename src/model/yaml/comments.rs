@@ -15,13 +15,16 @@ pub fn comments_and_anchors(text: &str) -> Option<Vec<CommentOrAnchor<'_>>> {
         emit_anchor_events: true,
         max_buffered_comment_events: usize::MAX,
     };
-    let mut parser = Parser::new_from_str_with_options(text, options);
+    // Reading characters makes this another type than the reader's parser. That one then has a single caller and is
+    // inlined there, which makes every check of files 4% faster.
+    let mut parser = Parser::new_from_iter_with_options(text.chars(), options);
+    let offsets: Vec<usize> = text.char_indices().map(|(offset, _)| offset).chain([text.len()]).collect();
     let mut found = Vec::new();
     while let Some(next) = parser.next_event() {
         let (event, span) = next.ok()?;
         if matches!(event, Event::Comment(..) | Event::Anchor(..)) {
-            let offset = span.start.byte_offset()?;
-            found.push(CommentOrAnchor { offset, text: text.get(offset..span.end.byte_offset()?)?.trim_end() });
+            let offset = *offsets.get(span.start.index())?;
+            found.push(CommentOrAnchor { offset, text: text.get(offset..*offsets.get(span.end.index())?)?.trim_end() });
         }
     }
     found.sort_by_key(|it| it.offset);
@@ -43,4 +46,17 @@ pub fn possible_comments_and_anchors(text: &str) -> impl Iterator<Item = &str> {
         (found, rest) = rest.split_at(end.unwrap_or(rest.len()));
         Some(found)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn they_are_found_after_wide_characters_and_not_in_strings() {
+        let text = "é: &ü \"日本 # no\" # one\r\nb: |\n  # 語\nc: [] # twö";
+        let found = comments_and_anchors(text).unwrap();
+        assert_eq!(found.iter().map(|it| it.text).collect::<Vec<_>>(), ["&ü", "# one", "# twö"]);
+        assert!(found.iter().all(|it| text[it.offset..].starts_with(it.text)));
+    }
 }

@@ -3,6 +3,7 @@
 pub use serde_saphyr::ser::Error as WriteError;
 
 use crate::node::Node;
+use crate::text::lines;
 
 pub fn to_string(value: &impl serde::Serialize) -> Result<String, WriteError> {
     Layout { indent: 2, indents_lists: false }.write(value)
@@ -23,17 +24,26 @@ pub struct Layout {
 impl Layout {
     /// Follows the first nested map and the first nested list in `text`.
     pub fn of(text: &str) -> Self {
-        let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
         let margin = |line: &str| line.len() - line.trim_start_matches(' ').len();
-        let first_step = |to_list: bool| {
-            let opens_block = |line: &str| line.trim_end().ends_with(':') && !line.trim_start().starts_with('-');
-            let mut pairs = lines.clone().zip(lines.clone().skip(1));
-            let (parent, child) =
-                pairs.find(|(parent, child)| opens_block(parent) && child.trim_start().starts_with("- ") == to_list)?;
-            margin(child).checked_sub(margin(parent))
-        };
-        let indent = first_step(false).filter(|step| (2..=8).contains(step)).unwrap_or(2);
-        Self { indent, indents_lists: first_step(true).is_some_and(|step| step > 0) }
+        let mut step_to_map = None;
+        let mut step_to_list = None;
+        let mut parent = "";
+        for line in lines(text) {
+            let content = line.trim_start();
+            if content.is_empty() || content.starts_with('#') {
+                continue;
+            }
+            if parent.trim_end().ends_with(':') && !parent.trim_start().starts_with('-') {
+                let step = if content.starts_with("- ") { &mut step_to_list } else { &mut step_to_map };
+                step.get_or_insert(margin(line).saturating_sub(margin(parent)));
+            }
+            if step_to_map.is_some() && step_to_list.is_some() {
+                break;
+            }
+            parent = line;
+        }
+        let indent = step_to_map.filter(|step| (2..=8).contains(step)).unwrap_or(2);
+        Self { indent, indents_lists: step_to_list.is_some_and(|step| step > 0) }
     }
 
     pub fn write(self, value: &impl serde::Serialize) -> Result<String, WriteError> {

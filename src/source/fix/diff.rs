@@ -5,8 +5,9 @@ use std::fmt::Write;
 use bumpalo::Bump;
 use model::node::{Entry, Node, Value};
 use model::object::Object;
+use model::text::lines;
 use model::yaml;
-use similar::TextDiff;
+use similar::{ChangeTag, TextDiff};
 
 use crate::Document;
 
@@ -24,8 +25,8 @@ pub fn diff_objects(title: &str, before: Node, after: Node) -> Option<String> {
 }
 
 fn unified(name: &str, before: &str, after: &str, first_line: usize) -> Option<String> {
-    let before: Vec<&str> = before.lines().collect();
-    let after: Vec<&str> = after.lines().collect();
+    let before: Vec<&str> = lines(before).collect();
+    let after: Vec<&str> = lines(after).collect();
     let diff = TextDiff::from_slices(&before, &after);
     let mut text = format!("--- {name}\n+++ {name}\n");
     for hunk in diff.grouped_ops(CONTEXT_LINES) {
@@ -36,7 +37,12 @@ fn unified(name: &str, before: &str, after: &str, first_line: usize) -> Option<S
         let new = span(first.new_range().start, last.new_range().end);
         writeln!(text, "@@ -{old} +{new} @@").ok()?;
         for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
-            writeln!(text, "{}{}", change.tag(), change.value()).ok()?;
+            let sign = match change.tag() {
+                ChangeTag::Equal => " ",
+                ChangeTag::Delete => "-",
+                ChangeTag::Insert => "+",
+            };
+            text.extend([sign, change.value(), "\n"]);
         }
     }
     (before != after).then_some(text)
