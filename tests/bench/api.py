@@ -16,7 +16,9 @@ from measure import output
 
 def run(command: str, given: Any = None) -> str:
     text = None if given is None else json.dumps(given)
-    return subprocess.run(command.split(), input=text, capture_output=True, text=True, check=True).stdout
+    done = subprocess.run(command.split(), input=text, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"{command}: {done.stderr}"
+    return done.stdout
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -34,9 +36,10 @@ def until(holds: Callable[[], Any]) -> None:
 
 def processes(pattern: str) -> list[int]:
     """Only those in the cluster's own mount or Pod namespaces, which this benchmark started."""
-    ours = output(["pgrep", "--parent", (Path(os.environ["CLUSTER_DIR"]) / "pid").read_text().strip()]).split()
-    for parent in ours:
-        ours += output(["pgrep", "--parent", parent]).split()
+    pairs = [line.split() for line in output(["ps", "-eo", "pid=,ppid="]).splitlines()]
+    ours = [(Path(os.environ["CLUSTER_DIR"]) / "pid").read_text().strip()]
+    for process in ours:
+        ours += [child for child, parent in pairs if parent == process]
     return [int(found) for found in output(["pgrep", "-f", pattern]).split() if found in ours]
 
 

@@ -12,6 +12,7 @@ from serving import CLIENT_CORE, SERVER_CORE, peak_mebibytes, varied, wrk_during
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/safeguards-system/leases/safeguards-audit"
 REPORTS = "/apis/wgpolicyk8s.io/v1alpha2/policyreports"
+REGISTERED_PATH = "{.webhooks[0].clientConfig.service.path}"
 DEFINITION = {
     "apiVersion": "apiextensions.k8s.io/v1",
     "kind": "CustomResourceDefinition",
@@ -41,6 +42,7 @@ class Replica:
         for process, core in [(self.process, SERVER_CORE), *((it, CLIENT_CORE) for it in others)]:
             run(f"taskset --all-tasks --pid --cpu-list {core} {process}")
         self.address = run("kubectl get pods -n safeguards-system -o jsonpath={.items[0].status.podIP}")
+        self.path = run(f"kubectl get validatingwebhookconfiguration kubectl-safeguards -o jsonpath={REGISTERED_PATH}")
         self.work, self.api, self.reviews = work, Api(token), varied(work)
 
     def is_auditing(self) -> bool:
@@ -51,7 +53,7 @@ class Replica:
             while goes_on():
                 time.sleep(0.25)
 
-        return wrk_during(wait, f"https://{self.address}:10250/validate", self.reviews, self.work)
+        return wrk_during(wait, f"https://{self.address}:10250{self.path}", self.reviews, self.work)
 
     def one_pass(self, interval: str) -> tuple[float, dict[str, float], dict[str, float]]:
         """Its seconds, the latency during it, and that in the 20 s after it. A new `interval` starts it."""
