@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::parity::{PLAIN, built_in_objects};
 use crate::support::api::Api;
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, create};
 use crate::support::groups::{GroupSpoil, activate, alone, labelled};
 use crate::support::http::HttpServer;
 use crate::support::objects::{IDLE, Spoil, deployment, list, pod, service};
@@ -58,7 +58,7 @@ fn broken_rules(object: &Value) -> Vec<&'static str> {
 fn the_counts_agree_with_a_tally_of_what_kubectl_gets() {
     let root = data("manifests");
     let cluster = Cluster::empty();
-    safeguards("create --level Warn").ok();
+    create("--level Warn");
     let at_rest = |object: Value| match object["kind"].as_str().unwrap() {
         "Deployment" | "StatefulSet" => Some(object.replicas(0)),
         "DaemonSet" => Some(object.with_pod(json!({"nodeSelector": {"no": "node"}}))),

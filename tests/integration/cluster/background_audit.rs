@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
-use crate::support::cluster::{Cluster, ours};
+use crate::support::cluster::{Cluster, create, ours};
 use crate::support::objects::{Spoil, deployment, list, storage_class};
 use crate::support::run::piped;
 use crate::support::{eventually, kubectl, safeguards, sh};
@@ -55,7 +55,7 @@ fn fixing_a_workload_clears_it_from_show_the_gauges_and_its_report() {
         &json!({"apiVersion": "wgpolicyk8s.io/v1alpha2", "kind": "PolicyReport", "metadata": {"name": "theirs"}}),
     )
     .ok();
-    safeguards("create --level Warn --pss-level Baseline --audit-interval 5s").ok();
+    create("--level Warn --pss-level Baseline --audit-interval 5s");
     let reports = || kubectl("get policyreports,clusterpolicyreports -A -o json").ok().objects();
     let report_on = |name: &str| reports().into_iter().find(|report| report["scope"]["name"] == name);
     let gauges = || -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{Cluster, REGISTRATIONS, ours, traces};
+use crate::support::cluster::{Cluster, REGISTRATIONS, create, ours, traces};
 use crate::support::groups::*;
 use crate::support::http::HttpServer;
 use crate::support::objects::{Spoil, namespace, pod};
@@ -149,7 +149,7 @@ fn a_group_that_denies_everything_leaves_every_way_out() {
     assert_eq!(kubectl("get capg nothing -o jsonpath={.status.policyStatus}").ok().out, "pending");
     shop.kubectl("create configmap c").ok();
     safeguards("wait --deleted --timeout 5").ok();
-    safeguards("create --level Warn").ok();
+    create("--level Warn");
     await_reason(&denying_all(), "Active");
     safeguards("delete --yes --purge").ok();
     kubectl("get crd -o name").ok().never_says("kubewarden");
@@ -167,7 +167,7 @@ fn kubewardens_own_definitions_are_left_to_it() {
     };
     kubectl("wait crd --all --for condition=Established").ok();
     let (before, shop) = (versions(), cluster.namespace("shop"));
-    safeguards("create --level Warn").ok();
+    create("--level Warn");
     apply(&denying_all()).ok();
     apply(&group("theirs", "not ours to check", json!({"a": labelled("a")}))).ok();
     safeguards("show").ok().says("Kubewarden owns their CRDs");

@@ -7,9 +7,8 @@ use crate::support::release::Release;
 use crate::support::run::binary;
 use crate::support::{program, repository};
 
-fn protects_a_cluster(install: impl FnOnce(&Release) -> String) {
+fn protects_a_cluster(release: Release, install: impl FnOnce(&Release) -> String) {
     let cluster = Cluster::empty();
-    let release = Release::serve();
     let example = repository().join("docs/examples/web.yaml");
     release.at_home("kubectl safeguards --version").exits(1);
     release.at_home(&install(&release)).ok();
@@ -23,14 +22,16 @@ fn protects_a_cluster(install: impl FnOnce(&Release) -> String) {
 #[test]
 #[ignore = "needs the test cluster"]
 fn with_the_install_script() {
-    protects_a_cluster(|release| format!("curl -fsS {}/releases/latest/download/install.sh | sh", release.url));
+    protects_a_cluster(Release::serve(), |release| {
+        format!("curl -fsS {}/releases/latest/download/install.sh | sh", release.url)
+    });
 }
 
 #[test]
 #[ignore = "needs the test cluster"]
 fn with_krew() {
     program("kubectl-krew");
-    protects_a_cluster(|_| {
+    protects_a_cluster(Release::serve_small(), |_| {
         "KREW_NO_UPGRADE_CHECK=1 kubectl krew install --manifest ../dist/safeguards.yaml --archive ../dist/*.tar.gz"
             .into()
     });
@@ -42,7 +43,9 @@ fn with_krew() {
 fn with_a_binary_that_cargo_built() {
     let built = env!("CARGO_BIN_EXE_kubectl-safeguards");
     let installed = ".local/bin/kubectl-safeguards";
-    protects_a_cluster(|_| format!("install -D --strip {built} {installed}; ldd {installed} | grep libc.so"));
+    protects_a_cluster(Release::serve_small(), |_| {
+        format!("install -D --strip {built} {installed}; ldd {installed} | grep libc.so")
+    });
 }
 
 /// The commands of a page's `sh` and `console` blocks, each with the exit code that its comment or its output implies.
@@ -64,7 +67,7 @@ fn commands(page: &str) -> Vec<(String, i32)> {
 #[ignore = "needs the test cluster"]
 fn the_readme_and_the_getting_started_page_work_as_written() {
     let _cluster = Cluster::empty();
-    let release = Release::serve();
+    let release = Release::serve_small();
     let all = [commands("README.md"), commands("docs/getting-started.md")].concat();
     assert!(all.len() > 10);
     // `tests/run` is what runs this test.

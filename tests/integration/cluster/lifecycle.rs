@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, REGISTRATIONS, ours, stored_spec, traces};
+use crate::support::cluster::{Cluster, REGISTRATIONS, create, ours, shared_image, stored_spec, traces};
 use crate::support::objects::{Spoil, deployment, list, pod};
 use crate::support::run::{binary, command, piped};
 use crate::support::{Folder, eventually, kubectl, safeguards, sh};
@@ -31,7 +31,7 @@ fn create_protects_at_once_and_delete_leaves_nothing() {
     safeguards("delete --yes").ok();
     assert_eq!(traces(), "");
     shop.try_create(&nginx).silent();
-    safeguards("create --level warning").ok();
+    create("--level warning");
     shop.try_create(&nginx).warned("latest-tag");
 
     ours().kubectl("create secret generic acr-token-pull").ok();
@@ -135,7 +135,7 @@ fn an_image_that_cannot_be_pulled_is_reported_and_registers_nothing() {
         .says("missing:1");
     assert!(started.elapsed() < Duration::from_secs(30));
     assert_eq!(kubectl(&format!("get {REGISTRATIONS} -o name")).ok().out, "");
-    safeguards("create --level Enforce").ok();
+    create("--level Enforce");
 
     safeguards("update --image localhost:5000/missing:1 --level Warn").exits(2).says("back on its previous image");
     ours().await_rollout("deployment/safeguards");
@@ -148,7 +148,8 @@ fn a_killed_create_is_finished_by_the_next_or_removed_by_delete() {
     use std::io::BufRead;
     let cluster = Cluster::empty();
     let kill_at = |step: &str| {
-        let mut child = command("exec kubectl safeguards create --level Enforce")
+        let image = if step == "Pushing" { String::new() } else { format!("--image {}", shared_image()) };
+        let mut child = command(&format!("exec kubectl safeguards create --level Enforce {image}"))
             .stderr(std::process::Stdio::piped())
             .spawn()
             .unwrap();
@@ -161,7 +162,7 @@ fn a_killed_create_is_finished_by_the_next_or_removed_by_delete() {
     let shop = cluster.namespace("shop");
     for step in ["Pushing", "Applying", "Waiting for the webhook", "Registering", "Waiting until"] {
         kill_at(step);
-        safeguards("create --level Enforce").ok();
+        create("--level Enforce");
         shop.try_create(&pod("a").image("nginx")).denied("latest-tag");
         safeguards("delete --yes").ok();
         if matches!(step, "Applying" | "Waiting until") {
@@ -178,9 +179,7 @@ fn platform_namespaces_that_exist_are_excluded_and_the_users_own_namespace_stays
     let cluster = Cluster::empty();
     let [calico, gke] = ["calico-system", "gke-test"].map(|name| cluster.namespace_named(name));
     cluster.namespace_named("safeguards-system").kubectl("create secret generic pull").ok();
-    safeguards("create --level Enforce --no-wait --image-pull-secret pull")
-        .ok()
-        .says("safeguards-system, calico-system, gke-test");
+    create("--level Enforce --no-wait --image-pull-secret pull").says("safeguards-system, calico-system, gke-test");
     safeguards("wait --created --timeout 120").ok();
     assert_eq!(stored_spec()["systemExcludedNamespaces"], json!(["calico-system", "gke-test"]));
     assert_eq!(

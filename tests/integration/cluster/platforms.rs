@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, ours};
+use crate::support::cluster::{Cluster, create, ours};
 use crate::support::objects::{Spoil, deployment, pod};
 use crate::support::run::piped;
 use crate::support::{eventually, kubectl, safeguards};
@@ -41,7 +41,7 @@ fn aks_automatic_refuses_the_toleration_for_its_system_nodes() {
     let tolerating =
         deployment("a").with_pod(json!({"tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}]}));
     eventually("the policy", || shop.try_create(&tolerating).code == 1);
-    safeguards("create --level Enforce").ok().says("runs without tolerations").says("the taint is reserved");
+    create("--level Enforce").says("runs without tolerations").says("the taint is reserved");
     shop.try_create(&pod("a").image("nginx")).denied("latest-tag");
     cluster.update("--upgrade");
 }
@@ -54,7 +54,7 @@ fn gke_autopilot_refuses_a_webhook_for_nodes() {
                 rule.resources.exists(it, it.startsWith('nodes') || it in ['*', 'persistentvolumes', 'tokenreviews'])))";
     let kinds = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
     let _policy = forbid("admissionregistration.k8s.io", &kinds, when, "webhooks may not intercept nodes");
-    safeguards("create --level Enforce").ok();
+    create("--level Enforce");
     cluster.namespace("shop").try_create(&pod("a").image("nginx")).denied("latest-tag");
     safeguards("show").ok().says("edits to Nodes are not checked").says("webhooks may not intercept nodes");
     cluster.update("--rule node-edits=Disabled --rule reserved-taints=Disabled --rule reserved-labels=Disabled");
@@ -67,7 +67,7 @@ fn on_eks_fargate_the_kubelets_port_is_left_free() {
     let cluster = Cluster::empty();
     kubectl("label nodes --all eks.amazonaws.com/compute-type=fargate").ok();
     let label = Cleanup("label nodes --all eks.amazonaws.com/compute-type-");
-    safeguards("create --level Warn").ok();
+    create("--level Warn");
     drop(label);
     let pod_spec = || ours().get("deployment safeguards")["spec"]["template"]["spec"].take();
     assert_eq!(pod_spec()["containers"][0]["ports"][0]["containerPort"], 9443);

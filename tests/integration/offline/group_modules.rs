@@ -204,3 +204,25 @@ fn a_module_is_downloaded_once_and_kept() {
     dry_run(&input, &format!("--config {config}")).exits(1).says("the name web is taken");
     dry_run(&input, "").exits(2).says("cannot load https://").never_says("hunter2");
 }
+
+#[test]
+fn a_module_runs_under_a_limit_on_address_space() {
+    let folder = Folder::new();
+    let objects = list([alone("a", file(&folder, "m.wasm", misbehaving("unreachable"))), pod("web")]);
+    // Only a module that was started can reach its trap.
+    piped("ulimit -v 4000000; kubectl-safeguards dry-run -", objects.to_string()).exits(2).says("unreachable");
+}
+
+#[test]
+#[ignore = "needs opa"]
+fn a_secret_that_a_module_quotes_is_hidden_though_escaped_or_cut() {
+    let source = "package quotes\nviolation contains {\"msg\": input.review.object.stringData.key}";
+    let folder = Folder::new();
+    let module = annotated(wasm::compile_rego(source, "quotes/violation"), "gatekeeper");
+    let group = alone("a", file(&folder, "m.wasm", module)).on("", "secrets");
+    for value in ["hunter2\nand a second line".to_owned(), "hunter2".repeat(400)] {
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"key": value}});
+        dry_run(list([group.clone(), secret]).to_string(), "-o json").exits(1).says("[hidden]").never_says("hunter2");
+    }
+}

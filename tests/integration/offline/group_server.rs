@@ -8,7 +8,7 @@ use crate::support::http::HttpServer;
 use crate::support::https::Server;
 use crate::support::objects::{Spoil, pod, review};
 use crate::support::wasm::{self, misbehaving};
-use crate::support::{Folder, eventually};
+use crate::support::{Folder, Random, eventually};
 
 #[test]
 fn the_example_serves_a_policy_and_a_monitored_group() {
@@ -176,4 +176,25 @@ fn a_repeated_name_and_a_huge_timeout_are_errors() {
     serve(format!("{team}\n{team}\n")).says("there is already a policy group named team");
     let slow = labelled("team").with(json!({"timeoutSeconds": u64::MAX >> 1}));
     serve(json!({"team": slow}).to_string()).says("team.timeoutSeconds: must be from 1 to 30");
+}
+
+#[test]
+fn a_slow_native_member_holds_up_no_other_review() {
+    let slow = native("safe-annotations", json!({"constrained_annotations": {"x": "[ab]*a[ab]{300}c"}}));
+    let folder = Folder::new();
+    let server =
+        Server::start(&format!("--policies {}", folder.write("policies.yml", json!({"slow": slow}).to_string())));
+    let mut random = Random(1);
+    let text: String = (0..250_000).map(|_| if random.below(2) == 0 { 'a' } else { 'b' }).collect();
+    let body = review(&pod("a").with(json!({"metadata": {"annotations": {"x": text}}}))).to_string();
+    // There are more of these than threads that answer reviews.
+    let mut waiting: Vec<_> = (0..12).map(|_| server.endpoint.connect()).collect();
+    for connection in &mut waiting {
+        connection.send("POST /validate/slow", body.len(), body.as_bytes());
+    }
+    for _ in 0..5 {
+        assert_eq!(server.endpoint.review("/validate", review(&pod("a").image("nginx")))["allowed"], false);
+    }
+    let metrics = server.endpoint.get("/metrics").1;
+    assert!(metrics.contains(r#"safeguards_group_reviews_total{group="slow",outcome="denied"} 0"#), "{metrics}");
 }

@@ -4,7 +4,7 @@ use crate::support::{Folder, repository};
 #[test]
 #[ignore = "needs Debian"]
 fn archives_are_reproducible_and_the_manifest_is_filled_in() {
-    let release = Release::serve();
+    let release = Release::serve_small();
     let sums = release.folder.read("dist/checksums.txt");
     release.folder.sh("touch dist/bin/*/* && cd dist && sha256sum --check checksums.txt").ok();
     release.package();
@@ -20,7 +20,7 @@ fn archives_are_reproducible_and_the_manifest_is_filled_in() {
 #[test]
 #[ignore = "needs Debian"]
 fn a_failed_installation_leaves_the_old_version_working() {
-    let release = Release::serve();
+    let release = Release::serve_small();
     let (folder, url) = (&release.folder, &release.url);
     let install = |flags: &str| release.at_home(&format!("sh ../dist/install.sh {flags}"));
     install(&format!("--version v{}", model::VERSION)).ok().says("Installed").never_says("not on your PATH");

@@ -1,8 +1,9 @@
 use serde_json::json;
 
 use crate::support::Folder;
-use crate::support::objects::{Spoil, pod};
-use crate::support::run::dry_run;
+use crate::support::groups::{GroupSpoil, alone, labelled};
+use crate::support::objects::{Spoil, limit_range, list, pod};
+use crate::support::run::{dry_run, piped};
 
 const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n";
 
@@ -86,4 +87,27 @@ fn an_interrupted_fix_leaves_only_whole_files() {
     folder.sh(&format!("{{ kubectl-safeguards dry-run --fix -q in & }}; {has_begun}; kill -TERM $!; wait"));
     assert_eq!(folder.sh("ls -A in | wc -l").out.trim(), "2000");
     folder.safeguards("dry-run -q in").ok();
+}
+
+#[test]
+fn a_condition_that_would_fill_the_memory_is_refused() {
+    let expression = format!("size(['aaaaaaaaaaaaaaaa']{}) > 0", ".map(x,x+x+x+x+x+x+x+x)".repeat(11));
+    let group = alone("a", labelled("app")).spec(json!({"matchConditions": [{"name": "a", "expression": expression}]}));
+    piped("ulimit -v 4000000; kubectl-safeguards dry-run -", list([group, pod("a")]).to_string())
+        .exits(2)
+        .says("passes the cost limit");
+}
+
+/// Merging the LimitRanges anew for each Pod would use up the processor time that this allows.
+#[test]
+fn tens_of_thousands_of_limit_ranges_are_merged_once() {
+    let range = limit_range(json!({"type": "Container", "max": {"cpu": "2", "memory": "2Gi"}}));
+    let small_pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "a", "image": "a:1"}]}});
+    let mut documents = String::new();
+    for index in 0..30_000 {
+        for object in [&range, &small_pod] {
+            documents += &format!("{}\n", object.clone().with(json!({"metadata": {"name": format!("a{index}")}})));
+        }
+    }
+    piped("ulimit -t 30; kubectl-safeguards dry-run -q --rule probes=Disabled -", documents).ok();
 }

@@ -49,3 +49,19 @@ fn a_groups_selector_and_its_conditions_see_the_same_defaults() {
         assert!(result["findings"][0]["madeKind"].is_null() && result["findings"][1]["madeKind"].is_null(), "{result}");
     }
 }
+
+#[test]
+fn the_injected_spread_keeps_zones_spread() {
+    let result = dry_run(deployment("web").bare().replicas(2).to_string(), "-o json").ok().results().remove(0);
+    assert!(result["patch"].to_string().contains("topology.kubernetes.io/zone"), "{result}");
+}
+
+#[test]
+fn a_container_whose_own_restart_policy_lets_it_finish_needs_no_probes() {
+    let with_policy = |policy: &str| {
+        let container = json!({"restartPolicy": policy, "livenessProbe": null, "readinessProbe": null});
+        dry_run(pod("a").with_container(container).to_string(), "")
+    };
+    with_policy("Never").ok();
+    with_policy("Always").exits(1).says("[probes]");
+}

@@ -152,8 +152,8 @@ pub fn serves_a_long_stream_in_flat_memory(endpoint: &Endpoint, process: u32) {
         }
         resident_kibibytes(process)
     };
-    let (early, late) = (send(0..3000), send(3000..30_000));
-    assert!(late < early + 4096, "{early} KiB, then {late} KiB");
+    let (early, late) = (send(0..3000), send(3000..16_000));
+    assert!(late < early + 2048, "{early} KiB, then {late} KiB");
 }
 
 /// An exemption that looked at every container for every finding would outlast the API server's timeout here.
@@ -167,15 +167,18 @@ fn thousands_of_containers_and_volumes_under_an_exemption_are_judged() {
         "rules": {"probes": "Disabled", "resource-requests": "Disabled"}, "exemptions": [exemption]}});
     let server = Server::start(&format!("--config {}", folder.write("safeguards.json", configuration.to_string())));
     let mut containers: Vec<Value> =
-        (0..3000).map(|index| json!({"name": format!("c{index}"), "image": "logs.example/agents/a:1"})).collect();
+        (0..6000).map(|index| json!({"name": format!("c{index}"), "image": "logs.example/agents/a:1"})).collect();
     containers.push(json!({"name": "last", "image": "nginx:latest"}));
     let volumes: Vec<Value> =
-        (0..3000).map(|index| json!({"name": format!("v{index}"), "hostPath": {"path": "/"}})).collect();
+        (0..6000).map(|index| json!({"name": format!("v{index}"), "hostPath": {"path": "/"}})).collect();
     let padded = deployment("web").with_pod(json!({"containers": containers, "volumes": volumes}));
     let answer = server.endpoint.review("/validate", review(&padded));
     let message = answer["status"]["message"].as_str().unwrap();
     assert_eq!(answer["status"]["code"], 403);
     assert!(message.starts_with("[latest-tag] ") && message.contains("[pss-host-path] "), "{message:.200}");
+    // The time on the processor does not depend on how busy this machine is.
+    let seconds = sh(&format!("ps -o times= -p {}", server.process.id())).ok().out;
+    assert!(seconds.trim().parse::<u32>().unwrap() < 3, "{seconds} s");
 }
 
 #[test]

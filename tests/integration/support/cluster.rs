@@ -1,54 +1,75 @@
-//! The real cluster that `tests/run` starts for this process. One test has it at a time.
+//! The real cluster that `tests/run` starts. It runs one test at a time there, each in a process of its own.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::run::piped;
-use super::{Run, eventually, kubectl, safeguards, variable};
-
-static IN_USE: Mutex<bool> = Mutex::new(false);
-static NAMESPACES: AtomicUsize = AtomicUsize::new(0);
+use super::{Run, eventually, kubectl, sh, variable};
 
 pub const REGISTRATIONS: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
 /// Owners come before what they make, so that nothing is made again while these are deleted in order.
 const WORKLOADS: &str = "deployments,statefulsets,daemonsets,cronjobs,jobs,replicasets,replicationcontrollers,pods";
 
+/// A file in which one test leaves something for the next on this cluster.
+fn note(name: &str) -> PathBuf {
+    Path::new(&variable("CLUSTER_DIR")).join(name)
+}
+
+/// Building the image takes seconds, so the tests that are not about it share one.
+pub fn shared_image() -> String {
+    let image = format!("localhost:5000/shared/webhook:{}", model::VERSION);
+    if !note("has-image").exists() {
+        plugin(&format!("image --push {image}")).ok();
+        std::fs::write(note("has-image"), "").unwrap();
+    }
+    image
+}
+
+/// For setting a test up, which need not pay for starting kubectl.
+fn plugin(arguments: &str) -> Run {
+    sh(&format!("kubectl-safeguards {arguments}"))
+}
+
+#[track_caller]
+pub fn create(flags: &str) -> Run {
+    plugin(&format!("create {flags} --image {}", shared_image())).ok()
+}
+
 pub struct Cluster {
-    /// Whether the installation is a default one that the next test can take over.
-    is_reusable: MutexGuard<'static, bool>,
+    /// Whether the test before has left a default installation.
+    has_installation: bool,
     keeps_installation: bool,
     namespaces: RefCell<Vec<String>>,
 }
 
 impl Cluster {
-    fn lock() -> Self {
+    fn take() -> Self {
         variable("SAFEGUARDS_TEST_CLUSTER");
-        let is_reusable = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_installation = std::fs::remove_file(note("has-installation")).is_ok();
         // An earlier test's workload would show in this test's previews and audits, even with no Pods.
         let elsewhere = format!("get {WORKLOADS} -A --field-selector metadata.namespace!={} -o name", ours());
         eventually("the removal of earlier tests' workloads", || kubectl(&elsewhere).ok().out.is_empty());
-        Self { is_reusable, keeps_installation: false, namespaces: RefCell::default() }
+        Self { has_installation, keeps_installation: false, namespaces: RefCell::default() }
     }
 
     /// With nothing installed, and no other test's namespaces.
     pub fn empty() -> Self {
-        let cluster = Self::lock();
-        safeguards("delete --yes").ok();
+        let cluster = Self::take();
+        plugin("delete --yes").ok();
         kubectl("delete namespaces --selector test --timeout 120s").ok();
         cluster
     }
 
     /// With a default installation at Warn. The test may change the configuration and nothing else.
     pub fn installed() -> Self {
-        let mut cluster = Self::lock();
-        if *cluster.is_reusable {
+        let mut cluster = Self::take();
+        if cluster.has_installation {
             cluster.replace_spec(json!({"level": "Warn"}));
         } else {
-            safeguards("delete --yes").ok();
-            safeguards("create --level Warn").ok();
+            plugin("delete --yes").ok();
+            create("--level Warn");
         }
         cluster.keeps_installation = true;
         cluster
@@ -74,18 +95,20 @@ impl Cluster {
     /// Fails if the preview refuses. A test that means to strand Pods passes `--allow-disruption` itself.
     #[track_caller]
     pub fn update(&self, flags: &str) -> Run {
-        safeguards(&format!("update {flags}")).ok()
+        plugin(&format!("update {flags}")).ok()
     }
 
     /// As GitOps would.
     pub fn replace_spec(&self, spec: Value) {
         let patch = json!([{"op": "replace", "path": "/spec", "value": spec}]);
         piped("kubectl patch deploymentsafeguards default --type json --patch-file /dev/stdin", patch.to_string()).ok();
-        safeguards("wait --updated --timeout 60").ok();
+        plugin("wait --updated --timeout 60").ok();
     }
 
     pub fn namespace(&self, prefix: &str) -> Namespace {
-        self.namespace_named(&format!("{prefix}-{}", NAMESPACES.fetch_add(1, Ordering::Relaxed)))
+        let number: usize = std::fs::read_to_string(note("namespaces")).map_or(0, |text| text.parse().unwrap());
+        std::fs::write(note("namespaces"), (number + 1).to_string()).unwrap();
+        self.namespace_named(&format!("{prefix}-{number}"))
     }
 
     pub fn namespace_named(&self, name: &str) -> Namespace {
@@ -98,12 +121,15 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        *self.is_reusable = self.keeps_installation && !std::thread::panicking();
+        if self.keeps_installation && !std::thread::panicking() {
+            std::fs::write(note("has-installation"), "").unwrap();
+        }
         kubectl("delete clusteradmissionpolicygroups,admissionpolicygroups --all --all-namespaces");
-        for name in self.namespaces.borrow().iter() {
+        let namespaces = self.namespaces.borrow().join(" ");
+        if !namespaces.is_empty() {
             // Workloads first: the node has room for few Pods, and a namespace takes seconds to start emptying.
-            kubectl(&format!("-n {name} delete {WORKLOADS} --all --wait=false"));
-            kubectl(&format!("delete namespace {name} --wait=false"));
+            kubectl(&format!("delete {WORKLOADS} -A --field-selector metadata.namespace!={} --wait=false", ours()));
+            kubectl(&format!("delete namespace {namespaces} --wait=false"));
         }
     }
 }
@@ -150,6 +176,12 @@ pub fn ours() -> Namespace {
 
 pub fn stored_spec() -> Value {
     ours().get("deploymentsafeguards default")["spec"].clone()
+}
+
+/// The path at which the API server calls the first webhook of a validating registration.
+pub fn registered_path(registration: &str) -> String {
+    let path = "{.webhooks[0].clientConfig.service.path}";
+    kubectl(&format!("get validatingwebhookconfiguration {registration} -o jsonpath={path}")).ok().out
 }
 
 /// Every object of every type that has "safeguards" in its name or namespace.

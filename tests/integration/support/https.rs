@@ -6,10 +6,13 @@ use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use cluster::certificate;
+use cluster::registration::Token;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::Value;
 
+use super::cluster::ours;
 use super::run::command;
 use super::{Folder, eventually};
 
@@ -18,6 +21,8 @@ pub struct Endpoint {
     pub address: String,
     host: String,
     tls: Arc<ClientConfig>,
+    /// It goes before every path.
+    prefix: String,
 }
 
 impl Endpoint {
@@ -27,7 +32,20 @@ impl Endpoint {
         let builder = ClientConfig::builder_with_provider(cluster::crypto_provider());
         let tls =
             builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
-        Self { address: address.into(), host: host.into(), tls: tls.into() }
+        Self { address: address.into(), host: host.into(), tls: tls.into(), prefix: String::new() }
+    }
+
+    /// One of the installed webhook's Pods.
+    pub fn of_replica(pod: &Value) -> Self {
+        let ca = ours().get("secret safeguards-tls")["data"]["ca.crt"].take();
+        let ca = BASE64_STANDARD.decode(ca.as_str().unwrap()).unwrap();
+        let address = format!("{}:10250", pod["status"]["podIP"].as_str().unwrap());
+        Self::new(&address, "safeguards.safeguards-system.svc", &ca)
+    }
+
+    /// With the token that is in a registered path.
+    pub fn with_token_of(&self, path: &str) -> Self {
+        Self { prefix: path.strip_suffix(Token::split_from(path).1).unwrap().into(), ..self.clone() }
     }
 
     pub fn connect(&self) -> Connection {
@@ -35,7 +53,7 @@ impl Endpoint {
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
         let session = ClientConnection::new(self.tls.clone(), self.host.clone().try_into().unwrap()).unwrap();
-        Connection(BufReader::new(StreamOwned::new(session, socket)))
+        Connection { stream: BufReader::new(StreamOwned::new(session, socket)), prefix: self.prefix.clone() }
     }
 
     pub fn post(&self, path: &str, body: impl AsRef<[u8]>) -> (u16, String) {
@@ -56,26 +74,30 @@ impl Endpoint {
     }
 }
 
-pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
+pub struct Connection {
+    stream: BufReader<StreamOwned<ClientConnection, TcpStream>>,
+    prefix: String,
+}
 
 impl Connection {
     /// `length` is what the head announces, which need not be the truth.
     pub fn send(&mut self, request_line: &str, length: usize, body: &[u8]) {
+        let request_line = request_line.replacen(' ', &format!(" {}", self.prefix), 1);
         let head = format!("{request_line} HTTP/1.1\r\nHost: webhook\r\nContent-Length: {length}\r\n\r\n");
         self.write(&[head.as_bytes(), body].concat());
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
-        self.0.get_mut().write_all(bytes).unwrap();
-        self.0.get_mut().flush().unwrap();
+        self.stream.get_mut().write_all(bytes).unwrap();
+        self.stream.get_mut().flush().unwrap();
     }
 
     pub fn receive(&mut self) -> (u16, String) {
         let head: Vec<String> =
-            self.0.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            self.stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
         let mut body = vec![0; length];
-        self.0.read_exact(&mut body).unwrap();
+        self.stream.read_exact(&mut body).unwrap();
         (head[0][9..12].parse().unwrap(), String::from_utf8(body).unwrap())
     }
 

@@ -50,8 +50,11 @@ pub fn repository() -> &'static Path {
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
+    let mut pause = Duration::from_millis(200);
     while !holds() {
         assert!(Instant::now() < deadline, "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(200));
+        std::thread::sleep(pause);
+        // Asking takes processor time from what is being waited for.
+        pause = (pause * 5 / 4).min(Duration::from_secs(1));
     }
 }

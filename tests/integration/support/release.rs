@@ -1,6 +1,7 @@
 //! A release of the binary under test, packaged by the real script and served on localhost.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Stdio};
 
 use super::run::{binary, command};
@@ -16,6 +17,16 @@ pub struct Release {
 
 impl Release {
     pub fn serve() -> Self {
+        Self::of(&binary())
+    }
+
+    /// Its program only starts the binary under test. Compressing that would take most of a test's time.
+    pub fn serve_small() -> Self {
+        let folder = Folder::new();
+        Self::of(folder.write("program", format!("#!/bin/sh\nexec {} \"$@\"\n", binary().display())).as_ref())
+    }
+
+    fn of(executable: &Path) -> Self {
         ["python3", "curl", "dpkg"].into_iter().for_each(program);
         let folder = Folder::new();
         let serve = format!(
@@ -30,7 +41,7 @@ impl Release {
         folder
             .sh(&format!(
                 "install -D {} dist/bin/linux_$(dpkg --print-architecture)/kubectl-safeguards",
-                binary().display()
+                executable.display()
             ))
             .ok();
         let release = Self { folder, url, server };
