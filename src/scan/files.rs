@@ -179,14 +179,23 @@ impl Checker<'_> {
     fn check<'s>(&self, documents: &[Document<'s, '_>]) -> Batch<'s> {
         let mut batch = Batch::default();
         let mut arena = Bump::new();
+        let mut object_arena = Bump::new();
         for document in documents {
-            self.check_document(document, &Context::new(self.scan.config, self.files, &arena), &mut batch);
+            let context = Context::new(self.scan.config, self.files, &arena);
+            self.check_document(document, &context, &mut object_arena, &mut batch);
             arena.reset();
         }
         batch
     }
 
-    fn check_document<'s: 'a, 'a>(&'a self, document: &Document<'s, 'a>, context: &Context<'a>, batch: &mut Batch<'s>) {
+    /// `object_arena` is emptied for each object, because one document can be a List of thousands.
+    fn check_document<'s: 'a, 'a>(
+        &'a self,
+        document: &Document<'s, 'a>,
+        context: &Context<'a>,
+        object_arena: &mut Bump,
+        batch: &mut Batch<'s>,
+    ) {
         let FileScan { groups, options, wants_rewrites, .. } = *self.scan;
         let source = document.source;
         let may_be_quoted = document.may_be_quoted();
@@ -195,7 +204,9 @@ impl Checker<'_> {
         let mut changed: Vec<usize> = Vec::new();
         for manifest in document.manifests.iter().filter(|it| !groups.is_invalid(source, it.node.offset)) {
             let location = SourceLocation { source, offset: manifest.node.offset as usize, may_be_quoted };
-            match self.predict(manifest, location, context, &mut batch.errors) {
+            object_arena.reset();
+            let object_context = Context::new(self.scan.config, self.files, object_arena);
+            match self.predict(manifest, location, &object_context, &mut batch.errors) {
                 Ok(result) => batch.results.push(result),
                 Err(error) => {
                     let offset = if error.offset == 0 { location.offset } else { error.offset as usize };
