@@ -10,7 +10,7 @@ use cluster::Cluster;
 use kubewarden::{Group, GroupMode};
 use kubewarden_host::Modules;
 
-use crate::groups::{GroupOptions, PolicyGroups};
+use crate::groups::{GroupOptions, PolicyGroups, may_run_in_webhook};
 use crate::live::{LiveScan, Visit};
 use crate::preview::{makes_more_pods, next_pods, refusing_rules};
 use crate::{Purpose, ResultOptions, ScanError, Selector, policies};
@@ -48,14 +48,12 @@ impl GroupChange {
         mut on_stranded: impl FnMut(String),
     ) -> Result<bool, ScanError> {
         let namespace = self.new.tenant().unwrap_or_default().to_owned();
-        // This runs inside the webhook, like the background audit, and so has the same limits on a tenant's group.
-        let is_unsafe = |group: &Group| group.tenant().is_some() && !group.spec.match_conditions.is_empty();
-        if is_unsafe(&self.new) {
+        if !may_run_in_webhook(&self.new) {
             return Ok(false);
         }
         let options = GroupOptions { config, cluster: Some(cluster), modules, purpose: Purpose::Preview, only: &[] };
         let Ok(new_groups) = PolicyGroups::of_one(options, self.new) else { return Ok(false) };
-        let old_groups = self.old.filter(|old| !is_unsafe(old)).and_then(|old| PolicyGroups::of_one(options, old).ok());
+        let old_groups = self.old.filter(may_run_in_webhook).and_then(|old| PolicyGroups::of_one(options, old).ok());
         let old_groups = old_groups.unwrap_or_else(|| PolicyGroups::none(options));
         let old_policies = policies::of_cluster(&old_groups);
         let new_policies = policies::of_cluster(&new_groups);

@@ -188,9 +188,7 @@ impl PolicyGroups {
         let is_wanted = (options.only.is_empty() || options.only.contains(&group.rule.name))
             && (group.spec.background_audit || !is_audit)
             && !matcher.rules().is_empty();
-        // CEL has no limit on its time here, and a tenant must not be able to hold up the webhook's own work.
-        let is_unsafe =
-            options.purpose == Purpose::BackgroundAudit && is_tenant && !group.spec.match_conditions.is_empty();
+        let is_unsafe = options.purpose == Purpose::BackgroundAudit && !may_run_in_webhook(&group);
         if !is_wanted || is_unsafe {
             return Ok(None);
         }
@@ -224,6 +222,11 @@ impl PolicyGroups {
         let served = DiscoveredType { resource, is_namespaced: spec.str("scope") != "Cluster", can_be_listed: false };
         self.types.entry((spec.str("group").into(), kind)).or_insert(served);
     }
+}
+
+/// CEL has no limit on its time here, and a tenant must not be able to hold up the webhook's own work.
+pub(crate) fn may_run_in_webhook(group: &Group) -> bool {
+    group.tenant().is_none() || group.spec.match_conditions.is_empty()
 }
 
 /// `is_wanted` gets each object's API version and kind.

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use report::{Gap, Report};
 use source::{Diagnostic, Source};
 
+pub(crate) use self::gather::may_run_in_webhook;
 pub use self::gather::{GroupFiles, GroupOptions};
 use self::policy::LazyGroup;
 
